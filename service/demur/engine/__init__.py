@@ -1,0 +1,1 @@
+"""Runs all T draws of a network over a batch. Knows no patients."""

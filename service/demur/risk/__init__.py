@@ -1,0 +1,1 @@
+"""From a stay to a prediction: encoder, network, calibration, deferral and checkpoint."""

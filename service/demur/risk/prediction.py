@@ -1,0 +1,79 @@
+"""The answer for one stay."""
+
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from demur.stays.notices import Notice
+
+Include: TypeAlias = Literal["draws", "trajectory", "drivers"]
+ReasonCode: TypeAlias = Literal[
+    "uncertain", "high_variance", "unfamiliar", "insufficient_data", "bad_data", "out_of_population"
+]
+
+
+def _on_request(description: str) -> Any:
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Reason(_Frozen):
+    """Why the model defers, and the figure that passed its threshold where there is one."""
+
+    code: ReasonCode
+    message: str
+    value: float | None = None
+    threshold: float | None = None
+
+
+class ModelId(_Frozen):
+    """Which model gave an answer."""
+
+    name: str
+    version: str = Field(description="A hash of the checkpoint's content")
+    draws: int
+
+
+class Point(_Frozen):
+    """The answer for the stay cut at `hour`."""
+
+    hour: float
+    mortality_probability: float
+    interval: tuple[float, float]
+
+
+class Driver(_Frozen):
+    """How far one variable moved the probability. It describes the model, and not a cause."""
+
+    name: str
+    effect: float = Field(description="Of its values, against typical ones at the same times")
+    measured_effect: float = Field(description="Of being measured: typical values against none")
+    value: float | str = Field(description="The last value")
+    unit: str
+    hour: float = Field(description="When the last value was charted")
+
+
+class Prediction(_Frozen):
+    """The risk of death in hospital, and whether to trust it."""
+
+    id: str | None
+    mortality_probability: float = Field(
+        description="Not fit to show after any reason but `uncertain` and `high_variance`"
+    )
+    aleatoric_variance: float = Field(description="Chance, which more training would not remove")
+    epistemic_variance: float = Field(description="Disagreement among the draws")
+    interval: tuple[float, float] = Field(description="The central 90% of the draws")
+    defer: bool
+    defer_reasons: tuple[Reason, ...]
+    risk: Literal["low", "high"] | None = Field(description="Null exactly when `defer` is true")
+    risk_threshold: float
+    hours: float = Field(description="How much of the stay was scored")
+    provisional: bool = Field(description="True before 48 hours")
+    notices: tuple[Notice, ...]
+    model: ModelId
+    draws: tuple[float, ...] | None = _on_request("Each draw's probability, on request")
+    trajectory: tuple[Point, ...] | None = _on_request("The answer at each hour, on request")
+    drivers: tuple[Driver, ...] | None = _on_request("What moved the risk most, on request")

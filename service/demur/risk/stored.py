@@ -1,0 +1,9 @@
+"""The base of everything that a recipe or a manifest holds."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Stored(BaseModel):
+    """Immutable, finite, and strict about names, so that a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

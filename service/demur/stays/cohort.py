@@ -1,0 +1,71 @@
+"""Stays matched with their outcomes, for training, calibration and evaluation."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.errors import InputError
+from demur.stays.clean import CleanStay, clean
+from demur.stays.files import Failure
+from demur.stays.outcomes import Outcome
+from demur.stays.stay import Stay
+from demur.stays.variables import Variables
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Clean stays and their outcomes, in the same order."""
+
+    variables: Variables
+    stays: Sequence[CleanStay]
+    outcomes: Sequence[Outcome]
+
+    def __len__(self) -> int:
+        return len(self.stays)
+
+    @property
+    def died(self) -> NDArray[np.bool_]:
+        return np.array([outcome.died for outcome in self.outcomes], bool)
+
+    def take(self, rows: Iterable[int]) -> "Cohort":
+        pairs = [(self.stays[row], self.outcomes[row]) for row in rows]
+        return Cohort(self.variables, [stay for stay, _ in pairs], [end for _, end in pairs])
+
+    def require(self, count: int, purpose: str) -> None:
+        """Insist on `count` deaths and as many survivors."""
+        deaths = int(self.died.sum())
+        if min(deaths, len(self) - deaths) < count:
+            raise InputError(
+                f"{purpose} needs both outcomes, at least {count} of each, but these stays have "
+                f"{deaths} deaths and {len(self) - deaths} survivors"
+            )
+
+
+def match(
+    stays: Iterable[Stay | Failure], outcomes: Mapping[str, Outcome], variables: Variables
+) -> Cohort:
+    """Pair every stay with its outcome, in order of id.
+
+    Leaving a stay out would bias the result unseen, so one that cannot be used is an error.
+    """
+    found: dict[str, CleanStay] = {}
+    unmatched = []
+    for place, stay in enumerate(stays, 1):
+        if isinstance(stay, Failure):
+            raise InputError(stay.error)
+        if stay.id is None:
+            raise InputError(f"stay number {place} has no id to match with an outcome")
+        if stay.id in found:
+            raise InputError(f"stay number {place} is a duplicate: an earlier stay has its id")
+        if stay.id not in outcomes:
+            unmatched.append(place)
+        found[stay.id] = clean(stay, variables)
+    if unmatched:
+        raise InputError(
+            f"{len(unmatched)} of {len(found)} stays have no outcome, the first being stay number "
+            f"{unmatched[0]}. Check that the ids match, or add the missing outcomes"
+        )
+    ids = sorted(found)
+    return Cohort(variables, [found[key] for key in ids], [outcomes[key] for key in ids])

@@ -1,0 +1,119 @@
+"""Stays on disk: a file, a folder or a `.tar.gz`, read one stay at a time."""
+
+import os
+import tarfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from demur.errors import InputError
+from demur.stays.challenge import parse_record
+from demur.stays.request import id_of, parse_json, parse_request
+from demur.stays.stay import Stay
+from demur.stays.table import decode
+
+MAX_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What stands in the place of a stay that could not be read or scored."""
+
+    id: str | None
+    error: str
+
+
+def read_stay(path: str | os.PathLike[str]) -> Stay:
+    """Read one stay from a JSON request or a challenge record.
+
+    Raises:
+        InputError: The file cannot be read, or does not hold exactly one stay.
+    """
+    first, *more = islice(read_stays([Path(path)]), 2)
+    if isinstance(first, Failure):
+        raise InputError(first.error)
+    if more:
+        raise InputError(f"{path} holds more than one stay")
+    return first
+
+
+def read_stays(paths: Iterable[Path]) -> Iterator[Stay | Failure]:
+    """Yield the stays under `paths`, folders in order of name. A bad file yields a `Failure`."""
+    for path in paths:
+        empty = True
+        for stay in _read_path(path):
+            empty = False
+            yield stay
+        if empty:
+            yield _failure(str(path), "holds no stays")
+
+
+def parse_entry(document: object) -> Stay | Failure:
+    """Read one entry of a batch, where a bad stay must not stop the rest."""
+    try:
+        return parse_request(document)
+    except InputError as error:
+        return Failure(id_of(document), str(error))
+
+
+def _read_path(path: Path) -> Iterator[Stay | Failure]:
+    try:
+        if path.is_dir():
+            for child in sorted(path.iterdir()):
+                if not _hidden(child.name):
+                    yield from _read_path(child)
+        elif path.name.lower().endswith((".tar.gz", ".tgz")):
+            yield from _read_archive(path)
+        else:
+            with path.open("rb") as file:
+                yield from _read_file(file, str(path))
+    except OSError as error:
+        yield _failure(str(path), error.strerror or "cannot be read")
+
+
+def _read_archive(path: Path) -> Iterator[Stay | Failure]:
+    """Read the members where they lie. Nothing is unpacked, and links are not followed."""
+    with path.open("rb") as packed:
+        try:
+            with tarfile.open(fileobj=packed, mode="r:gz") as archive:
+                for member in archive:
+                    hidden = any(map(_hidden, PurePosixPath(member.name).parts))
+                    if member.isfile() and not hidden and (file := archive.extractfile(member)):
+                        yield from _read_file(file, f"{path}/{member.name}")
+                # tarfile takes a damaged header for the end, and gzip checks its sum only there.
+                while archive.fileobj and archive.fileobj.read(2**20):
+                    pass
+        except (tarfile.TarError, EOFError, OSError, zlib.error):
+            yield _failure(str(path), "is damaged, or is not a .tar.gz archive")
+
+
+def _read_file(file: IO[bytes], source: str) -> Iterator[Stay | Failure]:
+    data = file.read(MAX_BYTES + 1)
+    try:
+        if len(data) > MAX_BYTES:
+            raise InputError(f"a file may have at most {MAX_BYTES // 2**20} MiB")
+        text = decode(data)
+        if not (source.lower().endswith(".json") or text.lstrip().startswith("{")):
+            yield parse_record(text)
+            return
+        document = parse_json(text)
+    except InputError as error:
+        yield _failure(source, str(error))
+        return
+    is_batch = isinstance(document, dict) and list(document) == ["stays"]
+    entries = document["stays"] if is_batch and isinstance(document["stays"], list) else [document]
+    for stay in map(parse_entry, entries):
+        yield stay if isinstance(stay, Stay) else _failure(source, stay.error, stay.id)
+
+
+def _failure(source: str, error: str, stay_id: str | None = None) -> Failure:
+    source = source.encode(errors="replace").decode()  # a file's name may be any bytes
+    return Failure(stay_id or Path(source).name, f"{source}: {error}")
+
+
+def _hidden(name: str) -> bool:
+    """Is this something that an operating system left beside the data?"""
+    return (name.startswith(".") and name != "..") or name in ("__MACOSX", "Thumbs.db")

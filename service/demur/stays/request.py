@@ -1,0 +1,166 @@
+"""The reader of the JSON request."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any, NotRequired
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    FailFast,
+    Field,
+    GetPydanticSchema,
+    ValidationError,
+    with_config,
+)
+from pydantic_core import PydanticCustomError, core_schema, from_json
+from typing_extensions import TypedDict
+
+from demur.errors import InputError
+from demur.stays.stay import (
+    MAX_ID_LENGTH,
+    MAX_OBSERVATIONS,
+    IcuType,
+    Observation,
+    Patient,
+    Sex,
+    Stay,
+)
+
+_STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+_MAX_HOURLY_NAMES = 1000
+
+
+def _with_offset(text: str) -> str:
+    try:
+        if datetime.fromisoformat(text).tzinfo is not None:
+            return text
+    except ValueError:
+        pass
+    raise PydanticCustomError(
+        "datetime_parsing", "Input should be ISO 8601 with an offset, as 2030-01-31T08:00:00+01:00"
+    )
+
+
+_Time = Annotated[str, AfterValidator(_with_offset), Field(json_schema_extra={"format": "date-time"})]
+_Value = Annotated[
+    float | str | None,
+    GetPydanticSchema(  # one error for a bad value, where a plain union gives one for each type
+        lambda *_: core_schema.union_schema(
+            [core_schema.float_schema(), core_schema.str_schema(), core_schema.none_schema()],
+            custom_error_type="value_type",
+            custom_error_message="Input should be a finite number, a string or null",
+        )
+    ),
+]
+
+
+@with_config(_STRICT)
+class ObservationRequest(TypedDict):
+    """One value, timed by `hour` from ICU admission or, with `admitted_at`, by `time`."""
+
+    name: str
+    value: _Value
+    hour: NotRequired[float | None]
+    time: NotRequired[_Time | None]
+    unit: NotRequired[str | None]
+
+
+class PatientRequest(BaseModel):
+    """What is known at admission. Every field is optional."""
+
+    model_config = _STRICT
+
+    age: float | None = Field(None, description="Years")
+    sex: Sex | None = None
+    icu_type: IcuType | None = None
+    height: float | None = Field(None, description="cm")
+    weight: float | None = Field(None, description="kg")
+
+
+class StayRequest(BaseModel):
+    """One ICU stay. Time is given in hours from admission or as timestamps, never both."""
+
+    model_config = _STRICT
+
+    id: str | None = Field(None, max_length=MAX_ID_LENGTH, description="Returned as sent")
+    patient: PatientRequest | None = None
+    hours: float | None = Field(None, ge=0, description="How much of the stay has passed")
+    admitted_at: _Time | None = Field(None, description="ICU admission")
+    as_of: _Time | None = Field(None, description="The present, in place of `hours`")
+    observations: list[ObservationRequest] = Field([], max_length=MAX_OBSERVATIONS, fail_fast=True)
+    hourly: dict[str, Annotated[list[_Value], FailFast()]] = Field(
+        {}, max_length=_MAX_HOURLY_NAMES, description="By name; entry i is at hour i + 0.5"
+    )
+
+
+def parse_json(data: bytes | str) -> Any:
+    """Parse JSON. NaN and infinity pass here, so that `parse_request` can name their field."""
+    try:
+        return from_json(data)
+    except ValueError as error:
+        raise InputError(f"invalid JSON: {error}", kind="json_invalid") from None
+
+
+def parse_request(document: object) -> Stay:
+    """Read one stay from parsed JSON."""
+    if not isinstance(document, dict):
+        raise InputError("a stay must be a JSON object", kind="dict_type")
+    try:
+        request = StayRequest.model_validate(document)
+    except ValidationError as error:
+        raise InputError.from_validation(error) from None
+    if len(request.observations) + sum(map(len, request.hourly.values())) > MAX_OBSERVATIONS:
+        message = f"a stay may have at most {MAX_OBSERVATIONS:,} observations"
+        raise InputError(message, "hourly", kind="too_long")
+
+    observations = [
+        Observation(_hour(request, sent, at), sent["name"], sent["value"], sent.get("unit"))
+        for at, sent in enumerate(request.observations)
+    ]
+    observations += [
+        Observation(at + 0.5, name, value)
+        for name, values in request.hourly.items()
+        for at, value in enumerate(values)
+    ]
+    patient = Patient(**request.patient.model_dump()) if request.patient else Patient()
+    return Stay(request.id, patient, observations, _hours(request))
+
+
+def id_of(document: object) -> str | None:
+    """Return the id of a request that may be wrong in other ways."""
+    sent = document.get("id") if isinstance(document, dict) else None
+    return sent[:MAX_ID_LENGTH] if isinstance(sent, str) else None
+
+
+def _hour(request: StayRequest, sent: ObservationRequest, at: int) -> float:
+    hour, time = sent.get("hour"), sent.get("time")
+    if request.admitted_at is None:
+        if time is not None:
+            raise InputError("needs `admitted_at`, and no `hour`", "observations", at, "time")
+        if hour is None:
+            raise InputError("Field required", "observations", at, "hour", kind="missing")
+        return hour
+    if hour is not None:
+        raise InputError("with `admitted_at`, send `time` instead", "observations", at, "hour")
+    if time is None:
+        raise InputError("Field required", "observations", at, "time", kind="missing")
+    return _hours_between(request.admitted_at, time)
+
+
+def _hours(request: StayRequest) -> float | None:
+    if request.hours is not None and request.admitted_at is not None:
+        raise InputError("with `admitted_at`, send `as_of` instead", "hours")
+    if request.as_of is not None:
+        if request.admitted_at is None:
+            raise InputError("needs `admitted_at`, and no `hours`", "as_of")
+        if (hours := _hours_between(request.admitted_at, request.as_of)) < 0:
+            raise InputError("is before `admitted_at`", "as_of")
+        return hours
+    if request.hours is not None:
+        return request.hours
+    return max(map(len, request.hourly.values()), default=0) or None
+
+
+def _hours_between(start: str, end: str) -> float:
+    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)) / timedelta(hours=1)

@@ -1,0 +1,88 @@
+"""Text tables as people save them: any usual separator, a title above, empty rows between."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from demur.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_MAX_TITLE_LINES = 50
+_NUMBER = re.compile(r"[+-]?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]  # by heading, in lower case
+
+
+def number(text: str) -> float | None:
+    """Read a plain decimal number. Words, bounds such as "<0.01", and "NaN" give None."""
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def decode(data: bytes) -> str:
+    """Turn a file's bytes into text."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("the text is not UTF-8: save the file as UTF-8") from None
+
+
+def read_rows(text: str, *headers: Collection[str]) -> Iterator[Row]:
+    """Yield the rows below the first line that has all the headings of one of `headers`."""
+    start, separator, names = _find_header(text, headers)
+    lines = islice(io.StringIO(text, newline=None), start, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for raw in reader:
+            line, cells = start + reader.line_num, [cell.strip() for cell in raw]
+            if not any(cells):
+                continue
+            if len(cells) < len(names) or any(cells[len(names) :]):
+                raise InputError(f"line {line} has {len(cells)} cells for {len(names)} headings")
+            yield Row(line, dict(zip(names, cells, strict=False)))
+    except csv.Error:
+        line = start + reader.line_num
+        raise InputError(f"line {line} has an unmatched quote or an overlong cell") from None
+
+
+def with_decimal_points(rows: Sequence[Row], column: str) -> list[str]:
+    """Return a column's cells with any decimal commas as points, unless that would be a guess."""
+    cells = [row.cells[column] for row in rows]
+    commas = [
+        at
+        for at, cell in enumerate(cells)
+        if "," in cell and number(cell.replace(",", ".")) is not None
+    ]
+    if not commas:
+        return cells
+    points = any("." in cell and number(cell) is not None for cell in cells)
+    if points or all(_THOUSANDS.fullmatch(cells[at]) for at in commas):
+        raise InputError(
+            f"line {rows[commas[0]].line}: the comma could mark decimals or thousands. "
+            "Write all numbers with a decimal point and no thousands separator"
+        )
+    return [cell.replace(",", ".") for cell in cells]
+
+
+def _find_header(text: str, headers: Sequence[Collection[str]]) -> tuple[int, str, list[str]]:
+    """Return the header's line number, its separator and its headings."""
+    lines = islice(io.StringIO(text, newline=None), _MAX_TITLE_LINES)
+    for start, line in enumerate(lines, 1):
+        for separator in _SEPARATORS:
+            cells = line.rstrip().rstrip(separator).split(separator, 1000)
+            names = [cell.strip().strip('"').strip().casefold() for cell in cells]
+            for header in headers:
+                wanted = [name.casefold() for name in header]
+                if all(name in names for name in wanted):
+                    if any(names.count(name) > 1 for name in wanted):
+                        raise InputError(f"line {start} has the same heading twice")
+                    return start, separator, names
+    expected = " or ".join(f"`{','.join(header)}`" for header in headers)
+    raise InputError(f"no header row with the columns {expected} was found")
