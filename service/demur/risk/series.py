@@ -1,5 +1,6 @@
 """A clean stay on an hourly grid, and the series that are derived from its variables."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ def to_grid(stay: CleanStay, variables: Variables) -> Array:
         else:
             grid[step[last], index] = series.value[last]
     return grid
+
+
+def to_grids(stays: Sequence[CleanStay], variables: Variables) -> Array:
+    """Return [stays, 48, variables]."""
+    return np.stack([to_grid(stay, variables) for stay in stays])
 
 
 def is_context(variable: Variable) -> bool:

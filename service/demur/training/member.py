@@ -11,6 +11,8 @@ from demur.risk.network import Network
 from demur.training.recipe import Recipe
 from demur.training.targets import ExtraTargets, base_logits
 
+_LEAST_BATCHES = 24  # in an epoch: a small cohort gets smaller batches, and not too few updates
+
 
 class Examples(NamedTuple):
     """All N stays, encoded for one epoch at K steps each. The last of the K ends the stay."""
@@ -50,7 +52,8 @@ class Member:
             weight_decay=self.schedule.weight_decay,
             fused=True,
         )
-        self.batches = math.ceil(len(rows) / self.schedule.batch_size)
+        size = self.schedule.batch_size
+        self.batches = min(len(rows), max(_LEAST_BATCHES, math.ceil(len(rows) / size)))
         steps = max(10, self.schedule.epochs * self.batches)  # a shorter cycle has no warm-up
         self.cycle = torch.optim.lr_scheduler.OneCycleLR(
             self.optimizer, self.schedule.learning_rate, total_steps=steps, pct_start=0.2

@@ -1,0 +1,158 @@
+"""A checkpoint on disk: a manifest and three safetensors files, each covered by a hash."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+
+from demur.errors import CheckpointError, InputError
+from demur.nn import Masks
+from demur.risk.manifest import Manifest
+from demur.risk.network import Network
+from demur.stays.variables import Variables
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+WEIGHTS, DRAWS, STAYS = ARRAYS = "weights.safetensors", "draws.safetensors", "stays.safetensors"
+_NUMBER_LIST = re.compile(r"\[\n[-+.,0-9e\s]+\]")
+
+
+def shipped_folder() -> Path:
+    """Return the folder of the model that is installed with demur."""
+    return Path(str(files("demur_models") / "icu-mortality"))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A whole model. Make one with `read` or `assemble`."""
+
+    version: str
+    manifest: Manifest
+    members: Sequence[Network]
+    draws: Sequence[Masks]  # for each member
+    trained: NDArray[np.int64]  # fingerprints of the stays that the weights saw
+    calibrated: NDArray[np.int64]  # and of those that `demur calibrate` saw
+    content: Mapping[str, bytes]  # by file name
+
+    @property
+    def variables(self) -> Variables:
+        return Variables(self.manifest.variables)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """Read and verify a checkpoint."""
+        content = {}
+        for name in (MANIFEST, *ARRAYS):
+            with _blaming(folder / name):
+                content[name] = (folder / name).read_bytes()
+        return cls._parse(content, folder)
+
+    @classmethod
+    def assemble(
+        cls,
+        manifest: Manifest,
+        members: Sequence[Network],
+        draws: Sequence[Masks],
+        trained: NDArray[np.int64],
+        calibrated: NDArray[np.int64] | None = None,
+    ) -> Self:
+        """Make a checkpoint in memory, by way of the very bytes that `write` will store."""
+        stays = {"trained": trained, "calibrated": trained[:0] if calibrated is None else calibrated}
+        content = {
+            WEIGHTS: _save_members([member.state_dict() for member in members]),
+            DRAWS: _save_members(draws),
+            STAYS: save({key: torch.tensor(np.unique(hashes)) for key, hashes in stays.items()}),
+        }
+        checksums = {name: hashlib.sha256(data).hexdigest() for name, data in content.items()}
+        document = {"format": FORMAT, "checksums": checksums, **manifest.model_dump(mode="json")}
+        text = json.dumps({"version": _version(document), **document}, indent=2)
+        text = _NUMBER_LIST.sub(lambda found: json.dumps(json.loads(found[0])), text)
+        return cls._parse(content | {MANIFEST: f"{text}\n".encode()}, Path())
+
+    def write(self, folder: Path) -> None:
+        """Store the checkpoint. The manifest comes last, so a partial one is never taken as whole."""
+        reserve(folder)
+        with _blaming(folder), TemporaryDirectory(dir=folder, prefix=".") as staging:
+            for name, data in self.content.items():
+                Path(staging, name).write_bytes(data)
+            for name in (*ARRAYS, MANIFEST):
+                Path(staging, name).rename(folder / name)
+
+    @classmethod
+    def _parse(cls, content: Mapping[str, bytes], folder: Path) -> Self:
+        with _blaming(folder / MANIFEST):
+            document = dict(json.loads(content[MANIFEST]))
+            if (found := document["format"]) != FORMAT:
+                raise CheckpointError(f"has format {found!r}, and this demur reads format {FORMAT}")
+            if (version := document.pop("version")) != _version(document):
+                raise CheckpointError("is damaged or was edited: it does not match its version")
+            checksums = document.pop("checksums")
+            del document["format"]
+            manifest = Manifest.model_validate(document)
+            widths = manifest.encoder.widths(Variables(manifest.variables))
+        arrays = {}
+        for name in ARRAYS:
+            with _blaming(folder / name):
+                if hashlib.sha256(content[name]).hexdigest() != checksums[name]:
+                    raise CheckpointError("is damaged: it does not match its checksum")
+                arrays[name] = load(content[name])
+
+        count = manifest.network.members
+        with _blaming(folder / WEIGHTS), torch.random.fork_rng([]):
+            members = [Network(*widths, manifest.network.architecture) for _ in range(count)]
+            for member, state in zip(members, _by_member(arrays[WEIGHTS], count), strict=True):
+                member.load_state_dict(state)
+        trained, calibrated = (arrays[STAYS][key].numpy() for key in ("trained", "calibrated"))
+        draws = _by_member(arrays[DRAWS], count)
+        return cls(version, manifest, members, draws, trained, calibrated, content)
+
+
+def reserve(folder: Path) -> None:
+    """Make sure that a checkpoint can go into `folder`, before the work of making one."""
+    with _blaming(folder):
+        if any((folder / name).exists() for name in (MANIFEST, *ARRAYS)):
+            raise CheckpointError("already holds a checkpoint: choose another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryDirectory(dir=folder, prefix=".").cleanup()
+
+
+def _version(document: Mapping[str, Any]) -> str:
+    """Hash the content and not its layout, so that other line ends leave the version alone."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _save_members(members: Sequence[Mapping[str, torch.Tensor]]) -> bytes:
+    """Stack each tensor over the members."""
+    return save({name: torch.stack([member[name] for member in members]) for name in members[0]})
+
+
+def _by_member(stacked: Mapping[str, torch.Tensor], count: int) -> list[dict[str, torch.Tensor]]:
+    return [{name: tensor[at] for name, tensor in stacked.items()} for at in range(count)]
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong into a `CheckpointError` that names `path`."""
+    try:
+        yield
+    except CheckpointError as error:
+        raise CheckpointError(f"{path} {error}") from None
+    except OSError as error:
+        raise CheckpointError(f"{path}: {error.strerror}") from None
+    except ValidationError as error:
+        raise CheckpointError(f"{path} is not valid: {InputError.from_validation(error)}") from None
+    except (ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+        raise CheckpointError(f"{path} is damaged, or is not part of a checkpoint") from error

@@ -1,0 +1,77 @@
+"""The contents of `manifest.json`: all that a checkpoint holds but its arrays."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from demur.risk.calibration import Calibration
+from demur.risk.deferral import Thresholds
+from demur.risk.encoder import Encoder
+from demur.risk.familiarity import Familiarity
+from demur.risk.guards import Guards
+from demur.risk.network import Architecture
+from demur.risk.reference import Reference
+from demur.risk.stored import Stored
+from demur.stays.variables import Variable
+
+
+class Ensemble(Stored):
+    """The members, which share one encoder and one shape."""
+
+    causal: Literal[True] = True  # one pass gives the logit of every hour
+    members: int = Field(ge=1)
+    architecture: Architecture
+    seed: int  # of the draws
+
+
+class Source(Stored):
+    """Some stays that shaped the checkpoint."""
+
+    cohort: str | None  # in the words of whoever ran the command
+    stays: int
+    deaths: int
+
+
+class Provenance(Stored):
+    """How the checkpoint was made."""
+
+    trained_on: Source
+    recipe: dict[str, Any]
+    software: dict[str, str]
+    calibrated_on: Source | None = None  # by `demur calibrate`
+    parent: str | None = None  # the version that was calibrated
+
+
+class QualityAt(Stored):
+    """The figures at one hour."""
+
+    hour: int
+    stays: int
+    deaths: int
+    auroc: float
+    auprc: float
+    brier: float
+    deferred: float
+
+
+class Quality(Stored):
+    """What was measured while the checkpoint was made."""
+
+    measured_on: str
+    by_hour: tuple[QualityAt, ...]
+
+
+class Manifest(Stored):
+    """On disk, the format number, the version and the checksums stand beside these fields."""
+
+    name: str
+    provenance: Provenance
+    quality: Quality
+    network: Ensemble
+    calibration: Calibration
+    thresholds: Thresholds
+    guards: Guards
+    variables: tuple[Variable, ...]
+    encoder: Encoder
+    familiarity: Familiarity
+    reference: Reference

@@ -1,0 +1,71 @@
+"""What the stays behind a checkpoint looked like, in aggregate."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.engine.folded import Array
+from demur.risk.stored import Stored
+from demur.scores import Floats
+from demur.stays.clean import CleanStay
+from demur.stays.variables import Variables
+
+PROBABILITY_EDGES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9, 1.0)
+ALEATORIC_EDGES = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.225, 0.25)
+EPISTEMIC_EDGES = (1e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.02, 0.03, 0.05, 0.25)
+
+
+class Histogram(Stored):
+    """The share of stays at or below each edge, as Prometheus counts its buckets."""
+
+    edges: tuple[float, ...]
+    shares: tuple[float, ...]
+
+    @classmethod
+    def of(cls, values: Floats, edges: Sequence[float]) -> Self:
+        return cls(edges=edges, shares=[round(np.mean(values <= edge), 5) for edge in edges])
+
+
+class Usual(Stored):
+    """How one variable was charted."""
+
+    share: float  # of stays that have it
+    median: float  # of those stays' medians; for an amount, of their totals an hour
+
+
+class Reference(Stored):
+    """The baseline for drivers, and for noticing drift."""
+
+    variables: dict[str, Usual]
+    probability: Histogram
+    epistemic_variance: Histogram
+
+
+def usual_values(stays: Sequence[CleanStay], variables: Variables) -> dict[str, Usual]:
+    """Describe each variable that some stay has."""
+    levels = defaultdict(list)
+    for stay in stays:
+        for index, series in stay.series.items():
+            if variables[index].kind == "amount":
+                levels[index].append(series.value.sum() / (series.step[-1] + 1))
+            else:
+                levels[index].append(np.median(series.value))
+    return {
+        variables[index].name: Usual(
+            share=round(len(values) / len(stays), 5), median=float(f"{np.median(values):.5g}")
+        )
+        for index, values in sorted(levels.items())
+    }
+
+
+def fingerprints(grids: Array) -> NDArray[np.int64]:
+    """Hash each stay's values to 8 bytes: enough to know it again, under any id or format."""
+    digests = (
+        hashlib.blake2b(np.nan_to_num(grid, nan=-1).astype("<f4").tobytes(), digest_size=8).digest()
+        for grid in grids
+    )
+    return np.frombuffer(b"".join(digests), "<i8")

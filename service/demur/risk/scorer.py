@@ -1,0 +1,58 @@
+"""From hourly grids to every draw's raw logit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from demur.engine.folded import Array, FoldedNetwork
+from demur.engine.torch_engine import TorchEngine
+from demur.nn import Masks, draw_masks
+from demur.risk.encoder import Encoder
+from demur.risk.network import Network
+from demur.scores import Floats
+from demur.stays.variables import Variables
+
+MAX_DRAWS = 1024
+_SEQUENCES = 2048  # stays times draws in one pass, which bounds the engine's memory
+
+
+def stratified_draws(members: Sequence[Network], draws: int, seed: int) -> list[Masks]:
+    """Share `draws` among the members as evenly as possible. With too few, the last get none."""
+    generator = torch.Generator().manual_seed(seed)
+    counts = [len(share) for share in np.array_split(range(draws), min(draws, len(members)))]
+    return [
+        draw_masks(member, count, stratified=True, generator=generator)
+        for member, count in zip(members, counts, strict=False)
+    ]
+
+
+class Scorer:
+    """An encoder, and an engine that holds some members' draws."""
+
+    def __init__(
+        self,
+        variables: Variables,
+        encoder: Encoder,
+        members: Sequence[Network],
+        draws: Sequence[Masks],
+        device: torch.device,
+    ) -> None:
+        self.variables, self.encoder = variables, encoder
+        folded = [member.folded(masks) for member, masks in zip(members, draws, strict=False)]
+        self.engine = TorchEngine(FoldedNetwork.join(folded), device)
+        self.batch_size = max(1, _SEQUENCES // self.engine.draws)
+
+    def logits(self, grids: Array, row: NDArray[np.intp], hours: Floats) -> Floats:
+        """Return [Q, T]: for each of Q places, the logits of grid `row` after `hours`."""
+        step = np.maximum(np.ceil(hours).astype(np.intp) - 1, 0)
+        logits = np.empty((len(row), self.engine.draws))
+        for start in np.unique(row // self.batch_size) * self.batch_size:
+            stop = start + self.batch_size
+            here = (start <= row) & (row < stop)
+            places = row[here] - start, step[here]
+            logits[here] = self.engine.logits(
+                self.encoder.encode(grids[start:stop], self.variables, *places)
+            )
+        return logits

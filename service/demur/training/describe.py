@@ -1,0 +1,23 @@
+"""What a manifest says about the stays that it was fitted on."""
+
+from collections.abc import Mapping
+
+from demur.risk.calibration import Calibration
+from demur.risk.manifest import Source
+from demur.risk.reference import EPISTEMIC_EDGES, PROBABILITY_EDGES, Histogram, Reference, Usual
+from demur.stays.cohort import Cohort
+from demur.training.decisions import spread_of
+from demur.training.snapshots import Snapshot
+
+
+def source_of(cohort: Cohort, label: str | None) -> Source:
+    return Source(cohort=label, stays=len(cohort), deaths=int(cohort.died.sum()))
+
+
+def reference_of(usual: Mapping[str, Usual], last: Snapshot, calibration: Calibration) -> Reference:
+    spread = spread_of(last, calibration)
+    return Reference(
+        variables=usual,
+        probability=Histogram.of(spread.probability, PROBABILITY_EDGES),
+        epistemic_variance=Histogram.of(spread.epistemic, EPISTEMIC_EDGES),
+    )

@@ -1,0 +1,81 @@
+"""A cohort as the model saw it at each hour: all that calibration and thresholds are fitted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.risk.calibration import HOURS, rows_at
+from demur.risk.familiarity import Familiarity, Judge, levels_of
+from demur.risk.guards import Guards
+from demur.risk.scorer import Scorer
+from demur.risk.series import to_grids
+from demur.scores import Flags, Floats
+from demur.stays.cohort import Cohort
+from demur.training.fit import Progress
+
+MIN_DEATHS = 10  # and as many survivors, for an hour to get a calibration of its own
+_FAMILIARITY_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """N stays, cut at `hour`."""
+
+    hour: int
+    hours: Floats  # [N]; less than `hour` for a stay that ends before it
+    died: Flags
+    logits: Floats  # [N, T], raw, from weights that never saw the stay
+    evidence: Floats  # [N], from a familiarity test that never saw it
+    guarded: Flags  # [N]; deferred by one of the plain rules
+
+
+def raw_logits(scorer: Scorer, cohort: Cohort) -> Floats:
+    """Return [stays, HOURS, T]."""
+    hours = np.minimum.outer([stay.hours for stay in cohort.stays], HOURS)
+    row = np.indices(hours.shape)[0]
+    grids = to_grids(cohort.stays, cohort.variables)
+    return scorer.logits(grids, row.ravel(), hours.ravel()).reshape(*hours.shape, -1)
+
+
+def cross_fitted(cohort: Cohort) -> tuple[Familiarity, list[Judge]]:
+    """Fit the familiarity test, and find for each stay a judge that was fitted without it."""
+    variables = cohort.variables
+    levels = np.array([levels_of(stay, variables) for stay in cohort.stays])
+    fold = np.arange(len(cohort)) % _FAMILIARITY_FOLDS
+    judges = [
+        Familiarity.fit(levels[fold != left_out], variables).judge(variables)
+        for left_out in range(_FAMILIARITY_FOLDS)
+    ]
+    return Familiarity.fit(levels, variables), [judges[own] for own in fold]
+
+
+def snapshot(
+    cohort: Cohort, hour: int, logits: Floats, judges: Sequence[Judge], guards: Guards
+) -> Snapshot:
+    """Cut the stays that count at `hour`. `logits` are from `raw_logits`."""
+    rows, variables = rows_at(hour, cohort.stays), cohort.variables
+    stays = [cohort.stays[row].until(hour) for row in rows]
+    return Snapshot(
+        hour=hour,
+        hours=np.array([stay.hours for stay in stays]),
+        died=cohort.died[rows],
+        logits=logits[rows, HOURS.index(hour)],
+        evidence=np.array(
+            [judges[row](levels_of(stay, variables))[0] for row, stay in zip(rows, stays, strict=True)]
+        ),
+        guarded=np.array([bool(guards.reasons(stay, variables)) for stay in stays], bool),
+    )
+
+
+def snapshots(
+    cohort: Cohort, logits: Floats, judges: Sequence[Judge], guards: Guards, progress: Progress
+) -> list[Snapshot]:
+    """Take a snapshot at each of `HOURS` that enough deaths and survivors reach."""
+    taken = []
+    for done, hour in enumerate(HOURS, 1):
+        one = snapshot(cohort, hour, logits, judges, guards)
+        if min(one.died.sum(), (~one.died).sum()) >= MIN_DEATHS:
+            taken.append(one)
+        progress("Calibrating", done, len(HOURS))
+    return taken

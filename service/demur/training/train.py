@@ -1,0 +1,84 @@
+"""From a cohort and a recipe to a whole checkpoint."""
+
+from importlib.metadata import version
+
+import numpy as np
+
+from demur.engine.device import choose_device
+from demur.risk.calibration import HOURS
+from demur.risk.checkpoint import Checkpoint
+from demur.risk.encoder import Encoder
+from demur.risk.guards import Guards
+from demur.risk.manifest import Ensemble, Manifest, Provenance
+from demur.risk.reference import fingerprints, usual_values
+from demur.risk.scorer import Scorer, stratified_draws
+from demur.risk.series import to_grids
+from demur.stays.cohort import Cohort
+from demur.training.decisions import fit_calibration, fit_thresholds, measure
+from demur.training.describe import reference_of, source_of
+from demur.training.fit import Progress, assign_folds, fit_members
+from demur.training.recipe import Recipe
+from demur.training.snapshots import MIN_DEATHS, cross_fitted, raw_logits, snapshots
+
+_NEARLY_ALL = 0.95
+_MEASURED_ON = (
+    "The training stays, each scored only by the members that left it out. "
+    "The calibration and the thresholds were fitted on these same predictions."
+)
+
+
+def train(
+    cohort: Cohort,
+    recipe: Recipe,
+    *,
+    device: str = "auto",
+    label: str | None = None,
+    progress: Progress = lambda *_: None,
+) -> Checkpoint:
+    """Fit the members, and then the calibration and thresholds on out-of-fold predictions."""
+    variables, where = cohort.variables, choose_device(device)
+    folds = min(recipe.folds, recipe.members)  # those that some member leaves out
+    cohort.require(recipe.folds * -(-MIN_DEATHS // folds), "training with this recipe")
+
+    grids = to_grids(cohort.stays, variables)
+    encoder = Encoder.fit(grids, variables, recipe.derived)
+    fold = assign_folds(cohort.died, recipe.folds, recipe.seed)
+    members = fit_members(cohort, grids, fold, encoder, recipe, where, progress)
+    draws = recipe.draws if recipe.network.stochastic else recipe.members
+
+    logits = np.empty((len(cohort), len(HOURS), draws))
+    for left_out in range(folds):
+        rows, strangers = np.flatnonzero(fold == left_out), members[left_out :: recipe.folds]
+        masks = stratified_draws(strangers, draws, recipe.seed + 1 + left_out)
+        scorer = Scorer(variables, encoder, strangers, masks, where)
+        logits[rows] = raw_logits(scorer, cohort.take(rows))
+        progress("Scoring out of fold", left_out + 1, folds)
+
+    usual = usual_values(cohort.stays, variables)
+    monitors = [one.name for one in variables if one.kind == "monitor" and one.name in usual]
+    guards = Guards(continuous=[name for name in monitors if usual[name].share >= _NEARLY_ALL])
+    familiarity, judges = cross_fitted(cohort)
+    rows = np.flatnonzero(fold < folds)
+    taken = snapshots(cohort.take(rows), logits[rows], [judges[at] for at in rows], guards, progress)
+    calibration = fit_calibration(taken)
+    thresholds = fit_thresholds(taken, calibration, recipe.risk_threshold, recipe.deferral_budget)
+
+    manifest = Manifest(
+        name=recipe.name,
+        provenance=Provenance(
+            trained_on=source_of(cohort, label),
+            recipe=recipe.model_dump(mode="json"),
+            software={name: version(name) for name in ("demur", "torch", "numpy", "lightgbm")},
+        ),
+        quality=measure(taken, calibration, thresholds, _MEASURED_ON),
+        network=Ensemble(members=recipe.members, architecture=recipe.network, seed=recipe.seed),
+        calibration=calibration,
+        thresholds=thresholds,
+        guards=guards,
+        variables=tuple(variables),
+        encoder=encoder,
+        familiarity=familiarity,
+        reference=reference_of(usual, taken[-1], calibration),
+    )
+    masks = stratified_draws(members, draws, recipe.seed)
+    return Checkpoint.assemble(manifest, members, masks, fingerprints(grids))
