@@ -1,0 +1,39 @@
+"""The challenge's sets A and B, and a cache for slow results."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+from demur.errors import InputError
+from demur.stays.cohort import Cohort, match
+from demur.stays.files import Failure, read_stays
+from demur.stays.outcomes import read_outcomes
+from demur.stays.stay import Stay
+from demur.stays.variables import challenge_variables
+
+Result = TypeVar("Result")
+
+
+def stays_of(data: Path, sets: str) -> Iterator[Stay]:
+    """Yield the stays of `sets`, such as "ab", from the folder that `demur download` fills."""
+    for stay in chain.from_iterable(read_stays([data / f"set-{name}.tar.gz"]) for name in sets):
+        if isinstance(stay, Failure):
+            raise InputError(stay.error)
+        yield stay
+
+
+def cohort_of(data: Path, sets: str) -> Cohort:
+    outcomes = read_outcomes(data / f"Outcomes-{name}.txt" for name in sets)
+    return match(stays_of(data, sets), outcomes, challenge_variables())
+
+
+def cached(path: Path, compute: Callable[[], Result]) -> Result:
+    """Compute a result once. Delete the file to have it computed again."""
+    if not path.exists():
+        result = pickle.dumps(compute())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(result)
+    found: Result = pickle.loads(path.read_bytes())
+    return found
