@@ -55,7 +55,9 @@ def with_best_length(
     splits = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
     stop = lightgbm.early_stopping(100, verbose=False)
     parameters = _FIXED | _QUIET | settings | {"num_iterations": 4000}
-    history = lightgbm.cv(parameters, lightgbm.Dataset(features, died), folds=splits, callbacks=[stop])
+    history = lightgbm.cv(
+        parameters, lightgbm.Dataset(features, died), folds=splits, callbacks=[stop]
+    )
     losses = np.asarray(history["valid binary_logloss-mean"])
     return float(losses[-1]), settings | {"num_iterations": len(losses)}
 
@@ -68,7 +70,10 @@ def fit_trees(features: Array, died: Flags, settings: Settings) -> Model:
 def fit_logistic(features: Array, died: Flags) -> Model:
     """On normal scores, with the strength of its penalty chosen within the training stays."""
     search = GridSearchCV(
-        LogisticRegression(max_iter=1000), {"C": np.logspace(-3, -1.5, 4)}, scoring="neg_log_loss", cv=3
+        LogisticRegression(max_iter=1000),
+        {"C": np.logspace(-3, -1.5, 4)},
+        scoring="neg_log_loss",
+        cv=3,
     )
     model = make_pipeline(
         QuantileTransformer(n_quantiles=100, output_distribution="normal"),

@@ -62,5 +62,11 @@ def summary_features(hourly: Hourly, variables: Variables, derived: Derived, hou
             columns.append(np.nansum(total[steps], axis=1) / count)
             columns.append(np.nansum(hourly.total[steps][:, :, kinds == "amount"], axis=1))
         first, latest = carried_forward(last[:, ::-1])[:, -1], carried_forward(last)[:, -1]
-        columns += [first, latest, latest - first, np.nanstd(last, axis=1), latest_step(last)[:, -1]]
+        columns += [
+            first,
+            latest,
+            latest - first,
+            np.nanstd(last, axis=1),
+            latest_step(last)[:, -1],
+        ]
     return np.concatenate(columns, axis=1, dtype=np.float32)

@@ -8,11 +8,11 @@ DemurError
 No message quotes a patient's data, so all of them are safe to log.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self, TypedDict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-if TYPE_CHECKING:
-    from pydantic import ValidationError
+from typing_extensions import TypedDict  # the one that pydantic can describe
 
 MAX_PROBLEMS = 20
 MAX_NAME_LENGTH = 64
@@ -37,17 +37,6 @@ class InputError(DemurError):
         super().__init__(message)
         self.problems = [Problem(loc=list(loc), msg=message, type=kind)]
 
-    @classmethod
-    def from_validation(cls, error: "ValidationError", *loc: str | int) -> Self:
-        """Keep where and why pydantic refused the input, and leave out the input itself."""
-        faults = error.errors(include_input=False)[:MAX_PROBLEMS]
-        result = cls("")
-        result.problems = [
-            Problem(loc=[*loc, *_shortened(fault["loc"])], msg=fault["msg"], type=fault["type"])
-            for fault in faults
-        ]
-        return result
-
     def __str__(self) -> str:
         return "; ".join(
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
@@ -63,5 +52,28 @@ class DeviceError(DemurError):
     """The device that was asked for is not there."""
 
 
-def _shortened(loc: Sequence[str | int]) -> list[str | int]:
-    return [part[:MAX_NAME_LENGTH] if isinstance(part, str) else part for part in loc]
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Turn pydantic's refusal into an `InputError`, which says where and why but holds no input."""
+    from pydantic import ValidationError  # here, so that `demur.nn` loads without pydantic
+
+    try:
+        yield
+    except ValidationError as error:
+        refusal = InputError("")
+        refusal.problems = problems_of(error.errors(include_input=False))
+        raise refusal from None
+
+
+def problems_of(faults: Sequence[Mapping[str, Any]]) -> list[Problem]:
+    """Reduce pydantic's account of some faults to a bounded one that holds no input."""
+    return [
+        Problem(
+            loc=[
+                part[:MAX_NAME_LENGTH] if isinstance(part, str) else part for part in fault["loc"]
+            ],
+            msg=fault["msg"].removeprefix("Value error, "),
+            type=fault["type"],
+        )
+        for fault in faults[:MAX_PROBLEMS]
+    ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +15,8 @@ Score: TypeAlias = Callable[[Flags, Floats], float]
 RESAMPLES = 1000
 
 
-class Estimate(NamedTuple):
+@dataclass(frozen=True)
+class Estimate:
     """A figure with its 95% interval."""
 
     value: float

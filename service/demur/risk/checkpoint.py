@@ -14,11 +14,10 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from demur.errors import CheckpointError, InputError
+from demur.errors import CheckpointError, InputError, refusing
 from demur.nn import Masks
 from demur.risk.manifest import Manifest
 from demur.risk.network import Network
@@ -70,7 +69,10 @@ class Checkpoint:
         calibrated: NDArray[np.int64] | None = None,
     ) -> Self:
         """Make a checkpoint in memory, by way of the very bytes that `write` will store."""
-        stays = {"trained": trained, "calibrated": trained[:0] if calibrated is None else calibrated}
+        stays = {
+            "trained": trained,
+            "calibrated": trained[:0] if calibrated is None else calibrated,
+        }
         content = {
             WEIGHTS: _save_members([member.state_dict() for member in members]),
             DRAWS: _save_members(draws),
@@ -147,12 +149,13 @@ def _by_member(stacked: Mapping[str, torch.Tensor], count: int) -> list[dict[str
 def _blaming(path: Path) -> Iterator[None]:
     """Turn whatever goes wrong into a `CheckpointError` that names `path`."""
     try:
-        yield
+        with refusing():
+            yield
     except CheckpointError as error:
         raise CheckpointError(f"{path} {error}") from None
     except OSError as error:
         raise CheckpointError(f"{path}: {error.strerror}") from None
-    except ValidationError as error:
-        raise CheckpointError(f"{path} is not valid: {InputError.from_validation(error)}") from None
+    except InputError as error:
+        raise CheckpointError(f"{path} is not valid: {error}") from None
     except (ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
         raise CheckpointError(f"{path} is damaged, or is not part of a checkpoint") from error

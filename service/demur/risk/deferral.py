@@ -45,7 +45,9 @@ class Thresholds(Stored):
     def overridden(self, overrides: Overrides) -> Self:
         """Apply `overrides`. The budget and the cap held for the fitted values, so they go."""
         changes = {
-            key.removesuffix("_threshold"): value if key == "risk_threshold" else ByHour.always(value)
+            key.removesuffix("_threshold"): value
+            if key == "risk_threshold"
+            else ByHour.always(value)
             for key, value in overrides.model_dump(exclude_none=True).items()
         }
         return self.model_copy(update=changes | {"budget": None, "cap": None}) if changes else self

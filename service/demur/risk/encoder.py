@@ -72,7 +72,9 @@ class Encoder(Stored):
         """Encode grids [B, 48, variables] for a logit at each pair of `row` and `step`."""
         grids = grids[:, : step.max() + 1]
         series = courses(grids, variables, self.derived)
-        news = np.stack([self.scales[name](series[name]) for name in series], axis=2)  # [B, steps, S]
+        news = np.stack(
+            [self.scales[name](series[name]) for name in series], axis=2
+        )  # [B, steps, S]
         latest = carried_forward(news)
         context = self._context(grids, variables)  # [B, steps, C]
 

@@ -115,7 +115,9 @@ class Judge:
         own, pull = precision.diagonal()[:, None], (precision @ score)[:, None]
 
         as_sent = _log_density(pull**2 / own, 1)
-        unit = _log_density((pull + own * move[:, count:]) ** 2 / own, 1) - as_sent + gain[:, count:]
+        unit = (
+            _log_density((pull + own * move[:, count:]) ** 2 / own, 1) - as_sent + gain[:, count:]
+        )
         unit -= np.where(np.abs(shifts) >= _CLEAR_SHIFT, 0, np.where(shifts, _SMALL_SHIFT, np.inf))
         swap = _swap_evidence(precision, pull, move[:, :count], gain[:, :count]) - _SWAP
         anything = -(as_sent + np.log(own) / 2 + log_slope[:, None]) - _ANYTHING
@@ -127,7 +129,9 @@ class Judge:
             message = _swapped(variable, self._variables[at[column - 1]])
         else:
             fits = unit[row].max() > 0
-            message = _odd(variable, high, [*self._units[at[row]]][unit[row].argmax()] if fits else None)
+            message = _odd(
+                variable, high, [*self._units[at[row]]][unit[row].argmax()] if fits else None
+            )
         return Suspicion(float(evidence[row, column]), message)
 
 

@@ -66,7 +66,9 @@ class Guards(Stored):
         if due and not len(_hours_of(stay, variables, ("lab",))):
             yield _Finding("No laboratory results have arrived.")
 
-    def _vitals(self, stay: CleanStay, variables: Variables, hours: np.ndarray) -> Iterator[_Finding]:
+    def _vitals(
+        self, stay: CleanStay, variables: Variables, hours: np.ndarray
+    ) -> Iterator[_Finding]:
         if not len(hours):
             yield _Finding("No heart rate or blood pressure has been charted.")
             return

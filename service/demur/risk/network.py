@@ -29,7 +29,9 @@ class Network(nn.Module):
     def __init__(self, sequence_width: int, summary_width: int, config: Architecture) -> None:
         super().__init__()
         hidden, branch = config.lstm_units, config.branch_units
-        self.lstm = StochasticLSTM(sequence_width, hidden, batch_first=True, dropout=config.lstm_dropout)
+        self.lstm = StochasticLSTM(
+            sequence_width, hidden, batch_first=True, dropout=config.lstm_dropout
+        )
         self.branch = StochasticLinear(summary_width, branch, dropout=config.branch_dropout)
         self.head = StochasticLinear(hidden + branch, 1, dropout=config.head_dropout)
 

@@ -1,5 +1,6 @@
 """The answer for one stay."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,6 +11,11 @@ Include: TypeAlias = Literal["draws", "trajectory", "drivers"]
 ReasonCode: TypeAlias = Literal[
     "uncertain", "high_variance", "unfamiliar", "insufficient_data", "bad_data", "out_of_population"
 ]
+
+
+def split_list(entries: Iterable[str]) -> list[str]:
+    """Read an option that may be both repeated and comma-separated."""
+    return [word.strip() for entry in entries for word in entry.split(",") if word.strip()]
 
 
 def _on_request(description: str) -> Any:
@@ -77,3 +83,8 @@ class Prediction(_Frozen):
     draws: tuple[float, ...] | None = _on_request("Each draw's probability, on request")
     trajectory: tuple[Point, ...] | None = _on_request("The answer at each hour, on request")
     drivers: tuple[Driver, ...] | None = _on_request("What moved the risk most, on request")
+
+    @property
+    def fit_to_show(self) -> bool:
+        """False when the data or the patient are such that the probability means little."""
+        return all(reason.code in ("uncertain", "high_variance") for reason in self.defer_reasons)

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 import numpy as np
-from pydantic import ValidationError
 
 from demur.engine.device import choose_device
 from demur.engine.folded import Array
-from demur.errors import InputError
+from demur.errors import InputError, refusing
 from demur.risk.checkpoint import Checkpoint, shipped_folder
 from demur.risk.deferral import Overrides
 from demur.risk.drivers import find_drivers
@@ -58,15 +57,13 @@ def load(
         DeviceError: The device is not there.
         InputError: A setting is out of range.
     """
-    try:
+    with refusing():
         overrides = Overrides(
             risk_threshold=risk_threshold,
             uncertain_threshold=uncertain_threshold,
             high_variance_threshold=high_variance_threshold,
             unfamiliar_threshold=unfamiliar_threshold,
         )
-    except ValidationError as error:
-        raise InputError.from_validation(error) from None
     checkpoint = Checkpoint.read(shipped_folder() if model is None else Path(model))
     return Predictor(checkpoint, device, draws, overrides)
 
@@ -84,10 +81,14 @@ class Predictor:
         if draws is not None and not 1 <= draws <= MAX_DRAWS:
             raise InputError(f"must be from 1 to {MAX_DRAWS}", "draws")
         manifest, members = checkpoint.manifest, checkpoint.members
-        masks = stratified_draws(members, draws, manifest.network.seed) if draws else checkpoint.draws
+        masks = (
+            stratified_draws(members, draws, manifest.network.seed) if draws else checkpoint.draws
+        )
         self.checkpoint = checkpoint
         self.variables = checkpoint.variables
-        self.scorer = Scorer(self.variables, manifest.encoder, members, masks, choose_device(device))
+        self.scorer = Scorer(
+            self.variables, manifest.encoder, members, masks, choose_device(device)
+        )
         self.thresholds = manifest.thresholds.overridden(overrides or Overrides())
         self.model = ModelId(
             name=manifest.name, version=checkpoint.version, draws=self.scorer.engine.draws
@@ -108,7 +109,11 @@ class Predictor:
         return self.score([self.prepare(stay, hours, include)])[0]
 
     def predict_many(
-        self, stays: Iterable[Stay], *, hours: float | None = None, include: Collection[Include] = ()
+        self,
+        stays: Iterable[Stay],
+        *,
+        hours: float | None = None,
+        include: Collection[Include] = (),
     ) -> Iterator[Prediction]:
         """Score any number of stays, in order, holding only one batch in memory."""
         return self.score_all(self.prepare(stay, hours, include) for stay in stays)
@@ -158,7 +163,9 @@ class Predictor:
             hours = np.full(len(grids), stay.hours)
             return self._spread(grids, np.arange(len(grids)), hours).probability
 
-        return find_drivers(stay, self.variables, self._manifest.reference.variables, probability_of)
+        return find_drivers(
+            stay, self.variables, self._manifest.reference.variables, probability_of
+        )
 
     def _answer(
         self, stay: CleanStay, spread: Spread, at: int, reasons: tuple[Reason, ...]

@@ -19,7 +19,9 @@ _RATE_HOURS = (1, 6, 24)
 class Derived(Stored):
     """Series to make from the variables, by name."""
 
-    merged: dict[str, tuple[str, str]] = {}  # the first variable where a step has it, else the second
+    merged: dict[
+        str, tuple[str, str]
+    ] = {}  # the first variable where a step has it, else the second
     ratios: dict[str, tuple[str, str]] = {}  # of the latest values; merged series may take part
 
 

@@ -5,7 +5,14 @@ from itertools import islice
 from typing import Any
 
 from demur.errors import InputError
-from demur.stays.stay import MAX_ID_LENGTH, MAX_OBSERVATIONS, WINDOW_HOURS, Observation, Patient, Stay
+from demur.stays.stay import (
+    MAX_ID_LENGTH,
+    MAX_OBSERVATIONS,
+    WINDOW_HOURS,
+    Observation,
+    Patient,
+    Stay,
+)
 from demur.stays.table import Row, number, read_rows, with_decimal_points
 
 _TIME = re.compile(r"([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9]))?")
@@ -58,6 +65,8 @@ def _descriptor(field: str, value: float | None) -> float | str | None:
 
 def _hour(row: Row) -> float:
     if (match := _TIME.fullmatch(row.cells["time"])) is None:
-        raise InputError(f"line {row.line}: Time must be hours and minutes from admission, as 07:30")
+        raise InputError(
+            f"line {row.line}: Time must be hours and minutes from admission, as 07:30"
+        )
     hours, minutes, seconds = map(int, match.groups(default="0"))
     return (hours * 3600 + minutes * 60 + seconds) / 3600

@@ -32,7 +32,9 @@ def read_outcomes(paths: Iterable[Path]) -> dict[str, Outcome]:
             for row in read_rows(decode(path.read_bytes()), *_HEADERS):
                 stay_id, outcome = _read_row(row)
                 if stay_id in outcomes:
-                    raise InputError(f"line {row.line} is a duplicate of the id on {places[stay_id]}")
+                    raise InputError(
+                        f"line {row.line} is a duplicate of the id on {places[stay_id]}"
+                    )
                 outcomes[stay_id], places[stay_id] = outcome, f"line {row.line} of {path}"
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None

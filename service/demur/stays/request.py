@@ -10,13 +10,12 @@ from pydantic import (
     FailFast,
     Field,
     GetPydanticSchema,
-    ValidationError,
     with_config,
 )
 from pydantic_core import PydanticCustomError, core_schema, from_json
 from typing_extensions import TypedDict
 
-from demur.errors import InputError
+from demur.errors import InputError, refusing
 from demur.stays.stay import (
     MAX_ID_LENGTH,
     MAX_OBSERVATIONS,
@@ -42,7 +41,9 @@ def _with_offset(text: str) -> str:
     )
 
 
-_Time = Annotated[str, AfterValidator(_with_offset), Field(json_schema_extra={"format": "date-time"})]
+_Time = Annotated[
+    str, AfterValidator(_with_offset), Field(json_schema_extra={"format": "date-time"})
+]
 _Value = Annotated[
     float | str | None,
     GetPydanticSchema(  # one error for a bad value, where a plain union gives one for each type
@@ -106,10 +107,8 @@ def parse_request(document: object) -> Stay:
     """Read one stay from parsed JSON."""
     if not isinstance(document, dict):
         raise InputError("a stay must be a JSON object", kind="dict_type")
-    try:
+    with refusing():
         request = StayRequest.model_validate(document)
-    except ValidationError as error:
-        raise InputError.from_validation(error) from None
     if len(request.observations) + sum(map(len, request.hourly.values())) > MAX_OBSERVATIONS:
         message = f"a stay may have at most {MAX_OBSERVATIONS:,} observations"
         raise InputError(message, "hourly", kind="too_long")

@@ -26,7 +26,7 @@ def number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
-def decode(data: bytes) -> str:
+def decode(data: bytes | bytearray) -> str:
     """Turn a file's bytes into text."""
     try:
         return data.decode("utf-8-sig")

@@ -35,7 +35,9 @@ class Policy(Stored):
     @model_validator(mode="after")
     def _check_choice(self) -> Self:
         if self.risk_threshold is not None and self.max_missed_deaths is not None:
-            raise ValueError("a cap on missed deaths sets the risk threshold: give only one of them")
+            raise ValueError(
+                "a cap on missed deaths sets the risk threshold: give only one of them"
+            )
         return self
 
 
@@ -67,7 +69,9 @@ def calibrate(
     familiarity, judges = cross_fitted(fitting)
     taken = snapshots(fitting, logits, judges, old.guards, progress)
     calibration = fit_calibration(taken)
-    budget = (old.thresholds.budget or 0) if policy.deferral_budget is None else policy.deferral_budget
+    budget = (
+        (old.thresholds.budget or 0) if policy.deferral_budget is None else policy.deferral_budget
+    )
     if cap is None or unseen is None:
         risk = policy.risk_threshold or old.thresholds.risk
         thresholds = fit_thresholds(taken, calibration, risk, budget)
@@ -123,7 +127,9 @@ def _warnings(predictor: Predictor, cohort: Cohort, seen: int, *, capped: bool) 
     judge = predictor.checkpoint.manifest.familiarity.judge(cohort.variables)
     limits = predictor.thresholds.unfamiliar(np.array([stay.hours for stay in cohort.stays]))
     suspicions = (judge(levels_of(stay, cohort.variables)) for stay in cohort.stays)
-    odd = [one.message for one, limit in zip(suspicions, limits, strict=True) if one.evidence > limit]
+    odd = [
+        one.message for one, limit in zip(suspicions, limits, strict=True) if one.evidence > limit
+    ]
     if len(odd) > _MANY_UNFAMILIAR * len(cohort):
         warnings.append(
             f"{len(odd)} of {len(cohort)} stays were unfamiliar to the model, and the new checkpoint "

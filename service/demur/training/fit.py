@@ -50,9 +50,13 @@ def fit_members(
         for index in range(recipe.members):
             rows = np.flatnonzero(fold != index % recipe.folds)
             seed, power = int(random.integers(2**31)), recipe.schedule.relevance_power
-            scales = input_scales(summary[rows, 0], cohort.died[rows], sequence.shape[2], power, seed)
+            scales = input_scales(
+                summary[rows, 0], cohort.died[rows], sequence.shape[2], power, seed
+            )
             first, second = (torch.tensor(scale, device=device) for scale in scales)
-            members.append(Member(recipe, torch.tensor(rows, device=device), (first, second), targets))
+            members.append(
+                Member(recipe, torch.tensor(rows, device=device), (first, second), targets)
+            )
             progress("Weighing inputs", index + 1, recipe.members)
 
         for epoch in range(recipe.schedule.epochs):

@@ -34,7 +34,9 @@ class Member:
         self.network = Network(len(scales[0]), len(scales[1]), recipe.network)
         with torch.no_grad():
             self.network.head.bias.fill_(base_logits(targets[rows])[0].item())
-            self.network.lstm.get_parameter("bias_hh_l0").view(4, -1)[1] += 1  # start by remembering
+            self.network.lstm.get_parameter("bias_hh_l0").view(4, -1)[1] += (
+                1  # start by remembering
+            )
         self.extra = None
         self.model = nn.ModuleList([self.network])
         if targets.size(1) > 1:

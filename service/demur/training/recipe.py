@@ -4,9 +4,9 @@ import tomllib
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from demur.errors import InputError
+from demur.errors import InputError, refusing
 from demur.risk.network import Architecture
 from demur.risk.series import Derived
 from demur.risk.stored import Stored
@@ -58,9 +58,8 @@ class Recipe(Stored):
 def read_recipe(path: Path) -> Recipe:
     """Read a recipe from a TOML file."""
     try:
-        return Recipe.model_validate(tomllib.loads(decode(path.read_bytes())))
-    except ValidationError as error:
-        raise InputError(f"{path}: {InputError.from_validation(error)}") from None
+        with refusing():
+            return Recipe.model_validate(tomllib.loads(decode(path.read_bytes())))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, InputError) as error:

@@ -62,7 +62,10 @@ def snapshot(
         died=cohort.died[rows],
         logits=logits[rows, HOURS.index(hour)],
         evidence=np.array(
-            [judges[row](levels_of(stay, variables))[0] for row, stay in zip(rows, stays, strict=True)]
+            [
+                judges[row](levels_of(stay, variables))[0]
+                for row, stay in zip(rows, stays, strict=True)
+            ]
         ),
         guarded=np.array([bool(guards.reasons(stay, variables)) for stay in stays], bool),
     )

@@ -25,7 +25,10 @@ def targets_of(outcomes: Sequence[Outcome]) -> Array:
     others = [
         *(np.where(followed, survival <= days, np.nan) for days in _DEAD_WITHIN_DAYS),
         *(np.where(timed, died | (length > days), np.nan) for days in _NOT_DISCHARGED_ALIVE_DAYS),
-        *(np.where(timed, died & (length <= days), np.nan) for days in _DEAD_IN_HOSPITAL_WITHIN_DAYS),
+        *(
+            np.where(timed, died & (length <= days), np.nan)
+            for days in _DEAD_IN_HOSPITAL_WITHIN_DAYS
+        ),
     ]
     known = [column for column in others if not np.isnan(column).all()]
     return np.stack([died, *known], axis=1, dtype=np.float32)

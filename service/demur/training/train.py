@@ -59,7 +59,9 @@ def train(
     guards = Guards(continuous=[name for name in monitors if usual[name].share >= _NEARLY_ALL])
     familiarity, judges = cross_fitted(cohort)
     rows = np.flatnonzero(fold < folds)
-    taken = snapshots(cohort.take(rows), logits[rows], [judges[at] for at in rows], guards, progress)
+    taken = snapshots(
+        cohort.take(rows), logits[rows], [judges[at] for at in rows], guards, progress
+    )
     calibration = fit_calibration(taken)
     thresholds = fit_thresholds(taken, calibration, recipe.risk_threshold, recipe.deferral_budget)
 

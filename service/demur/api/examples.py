@@ -1,0 +1,31 @@
+"""A made-up patient, for the API's docs and for the warm-up."""
+
+from typing import Any
+
+STAY: dict[str, Any] = {
+    "id": "bed-12",
+    "patient": {"age": 58, "sex": "female", "icu_type": "surgical", "height": 163, "weight": 71.5},
+    "hours": 8,
+    "hourly": {
+        "HR": [104, 98, 96, None, 91, 88, 90, 86],
+        "NISysABP": [108, 112, 117, None, 121, 118, 124, 126],
+        "NIDiasABP": [56, 58, 61, None, 63, 60, 65, 66],
+        "Urine": [60, 75, 80, 70, 90, 85, 95, 80],
+    },
+    "observations": [
+        {"hour": 0.5, "name": "GCS", "value": 15},
+        {"hour": 1, "name": "Creatinine", "value": 80, "unit": "umol/L"},
+        {"hour": 1, "name": "BUN", "value": 15},
+        {"hour": 2.25, "name": "Temp", "value": 99.5, "unit": "degF"},
+    ],
+}
+
+RECORD = """\
+Time,Parameter,Value
+00:00,RecordID,900001
+00:00,Age,58
+00:00,Gender,0
+00:30,HR,104
+01:00,BUN,15
+04:30,HR,91
+"""

@@ -1,0 +1,72 @@
+"""The shapes of the service's queries and answers, beyond a stay and its prediction."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from demur.errors import Problem
+from demur.risk.deferral import Thresholds
+from demur.risk.guards import Guards
+from demur.risk.manifest import Ensemble, Provenance, Quality
+from demur.risk.prediction import Include, ModelId, Prediction, split_list
+from demur.stays.files import Failure
+from demur.stays.request import StayRequest
+from demur.stays.variables import Variable
+
+MAX_BATCH = 512
+
+
+class Options(BaseModel):
+    """The query of a prediction. A misspelt name is refused, since it would change the answer."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    hours: float | None = Field(None, ge=0, description="Cut the stay at this hour")
+    include: list[Include] = Field([], description="Comma-separated, or repeated")
+
+    _split = field_validator("include", mode="before")(split_list)
+
+
+class BatchRequest(BaseModel):
+    """Many stays."""
+
+    stays: list[StayRequest] = Field(max_length=MAX_BATCH)
+
+
+class BatchAnswer(BaseModel):
+    """One result for each stay, in order."""
+
+    results: list[Prediction | Failure]
+
+
+class Errors(BaseModel):
+    """Where the request is at fault, and why."""
+
+    detail: list[Problem]
+
+
+class Health(BaseModel):
+    status: Literal["live", "ready"]
+
+
+class Limits(BaseModel):
+    """The most that the service takes."""
+
+    body_bytes: int
+    observations_per_stay: int
+    stays_per_batch: int
+    queued_stays: int
+
+
+class ModelDescription(ModelId):
+    """The model in use, with the rules by which it defers."""
+
+    device: str
+    engine: str
+    thresholds: Thresholds = Field(description="In force, after any overrides")
+    rules: Guards = Field(description="The limits of the other reasons to defer")
+    limits: Limits
+    network: Ensemble
+    provenance: Provenance
+    quality: Quality
+    variables: tuple[Variable, ...]

@@ -1,0 +1,64 @@
+"""The predictor behind a queue. Knows no HTTP."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from demur.api.batcher import Batcher
+from demur.api.examples import STAY
+from demur.api.metrics import Metrics
+from demur.risk.prediction import Prediction
+from demur.risk.predictor import Job, Predictor
+from demur.stays.request import parse_request
+
+_TRAJECTORY_COST = 3  # in stays
+
+
+class Service:
+    """Scores the stays of concurrent requests together, and counts what it answers."""
+
+    def __init__(self, predictor: Predictor, queue_size: int) -> None:
+        self.predictor = predictor
+        self.metrics = Metrics(predictor)
+        self.queue_size = queue_size
+        self.ready = False
+        self._batcher = Batcher(
+            self._score_batch,
+            batch_size=predictor.scorer.batch_size,
+            queue_size=queue_size,
+            cost=self._cost,
+            on_depth=self.metrics.queue_depth.set,
+        )
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Warm up, and serve for as long as the block lasts."""
+        async with self._batcher.running():
+            job = self.predictor.prepare(parse_request(STAY), None, ("trajectory",))
+            if isinstance(failure := (await self._batcher.submit([job]))[0], Exception):
+                raise failure
+            self.ready = True
+            try:
+                yield
+            finally:
+                self.ready = False
+
+    async def score(self, jobs: Sequence[Job]) -> list[Prediction | Exception]:
+        """Return each job's answer, or the exception that it alone caused.
+
+        Raises:
+            QueueFullError: None of the jobs was taken.
+        """
+        return await self._batcher.submit(jobs)
+
+    def _score_batch(self, jobs: Sequence[Job]) -> list[Prediction]:
+        predictions = self.predictor.score(jobs)
+        if self.ready:  # the warm-up is no patient
+            self.metrics.batch_size.observe(len(jobs))
+            for job, prediction in zip(jobs, predictions, strict=True):
+                self.metrics.observe(job.stay, prediction)
+        return predictions
+
+    def _cost(self, job: Job) -> int:
+        if "drivers" in job.include:  # they score the stay again twice for each variable
+            return self.predictor.scorer.batch_size
+        return _TRAJECTORY_COST if "trajectory" in job.include else 1

@@ -1,0 +1,49 @@
+"""The `demur` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import demur
+from demur.cli.console import say
+from demur.cli.modelling import calibrate, download, evaluate, train
+from demur.cli.predict import predict
+from demur.cli.serve import serve
+
+_TRAIN_EXTRA = ("jinja2", "lightgbm", "matplotlib", "pooch")
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can print local variables, and so patient data
+)
+for command in (serve, predict, train, evaluate, calibrate, download):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Predict death in hospital from an ICU stay's first 48 hours, and defer when in doubt.
+
+    Research software: not a medical device, and never a ground for limiting treatment.
+    """
+    if version:
+        print(f"demur {demur.__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    """Run a command. A fault that the user can mend gets one message, and the exit status 1."""
+    try:
+        app()
+    except demur.DemurError as error:
+        say("Error", str(error))
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAIN_EXTRA:
+            raise
+        say("Error", f"this command needs {error.name}: install demur with its `train` extra")
+        sys.exit(1)

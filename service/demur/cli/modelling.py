@@ -1,0 +1,187 @@
+"""`demur train`, `evaluate`, `calibrate` and `download`"""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+import demur
+from demur.cli import options
+from demur.cli.console import progress_bars, say
+from demur.errors import refusing
+
+if TYPE_CHECKING:
+    from demur.risk.checkpoint import Checkpoint
+    from demur.stays.cohort import Cohort
+    from demur.stays.files import Failure
+    from demur.stays.variables import Variables
+
+PHYSIONET = "https://physionet.org/files/challenge-2012/1.0.0/"
+
+
+def train(
+    paths: options.Paths,
+    outcomes: options.Outcomes,
+    out: options.Out,
+    recipe: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML recipe.", show_default="the shipped one")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, max=2**32 - 1, help="In place of the recipe's.")
+    ] = None,
+    device: options.Device = "auto",
+    cohort: options.CohortName = None,
+) -> None:
+    """Train a model, and write its checkpoint."""
+    import torch
+
+    from demur.engine.device import choose_device
+    from demur.risk.checkpoint import reserve, shipped_folder
+    from demur.stays.variables import challenge_variables
+    from demur.training.recipe import read_recipe
+    from demur.training.train import train
+
+    plan = read_recipe(recipe or shipped_folder() / "recipe.toml")
+    plan = plan if seed is None else plan.model_copy(update={"seed": seed})
+    choose_device(device)
+    reserve(out)
+    torch.set_num_threads(1)  # as quick for matrices this small, and the same on any core count
+    with progress_bars() as progress:
+        stays = _read_cohort(paths, outcomes, challenge_variables(), progress)
+        checkpoint = train(stays, plan, device=device, label=cohort, progress=progress)
+    _write(checkpoint, out)
+
+
+def evaluate(
+    paths: options.Paths,
+    outcomes: options.Outcomes,
+    out: options.Out,
+    model: options.Model = None,
+    device: options.Device = "auto",
+    draws: options.Draws = None,
+    cohort: options.CohortName = None,
+    risk_threshold: options.Risk = None,
+    uncertain_threshold: options.Uncertain = None,
+    high_variance_threshold: options.HighVariance = None,
+    unfamiliar_threshold: options.Unfamiliar = None,
+) -> None:
+    """Judge a model on stays with known outcomes. Writes report.html and metrics.json."""
+    from demur.evaluation.answers import answer
+    from demur.evaluation.metrics import measure
+    from demur.evaluation.report import prepare_folder, write_report
+
+    predictor = demur.load(
+        model,
+        device=device,
+        draws=draws,
+        risk_threshold=risk_threshold,
+        uncertain_threshold=uncertain_threshold,
+        high_variance_threshold=high_variance_threshold,
+        unfamiliar_threshold=unfamiliar_threshold,
+    )
+    prepare_folder(out)
+    with progress_bars() as progress:
+        stays = _read_cohort(paths, outcomes, predictor.variables, progress)
+        answers = answer(predictor, stays, progress)
+        metrics = measure(answers, predictor.model, cohort, progress)
+        write_report(answers, metrics, out)
+    for warning in metrics.warnings:
+        say("Warning", warning)
+    auroc = metrics.overall.auroc
+    print(f"AUROC {auroc.value:.3f} (95% interval {auroc.low:.3f} to {auroc.high:.3f})")
+    say("Wrote", f"{out / 'report.html'} and {out / 'metrics.json'}")
+
+
+def calibrate(
+    paths: options.Paths,
+    outcomes: options.Outcomes,
+    out: options.Out,
+    model: options.Model = None,
+    risk_threshold: Annotated[
+        float | None, Option(metavar="P", help="The probability from which a risk is high.")
+    ] = None,
+    deferral_budget: Annotated[
+        float | None, Option(metavar="SHARE", help="Of stays to defer, for all reasons together.")
+    ] = None,
+    max_missed_deaths: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Cap the deaths called low risk. Sets the risk threshold."),
+    ] = None,
+    device: options.Device = "auto",
+    cohort: options.CohortName = None,
+) -> None:
+    """Fit a model's probabilities and thresholds to your own stays. Writes a new checkpoint."""
+    from demur.risk.checkpoint import reserve
+    from demur.training.calibrate import Policy, calibrate
+
+    with refusing():
+        policy = Policy(
+            risk_threshold=risk_threshold,
+            deferral_budget=deferral_budget,
+            max_missed_deaths=max_missed_deaths,
+        )
+    predictor = demur.load(model, device=device)
+    reserve(out)
+    with progress_bars() as progress:
+        stays = _read_cohort(paths, outcomes, predictor.variables, progress)
+        checkpoint, warnings = calibrate(predictor, stays, policy, label=cohort, progress=progress)
+    for warning in warnings:
+        say("Warning", warning)
+    _write(checkpoint, out)
+
+
+def download(
+    dataset: Annotated[Literal["physionet2012"], Argument(help="The data to fetch.")],
+    out: options.Out,
+    sets: Annotated[Literal["a", "b", "c", "ab", "abc"], Option(help="Which sets.")] = "ab",
+    url: Annotated[str, Option(help="Where the files lie.")] = PHYSIONET,
+) -> None:
+    """Fetch the public training data."""
+    from demur.training.download import CREDIT, download_set
+
+    for name in sets:
+        say("Fetching", f"set {name.upper()}")
+        print(f"Set {name.upper()}: {download_set(name, url, out)} stays in {out}")
+    say("Credit", CREDIT)
+
+
+def _read_cohort(
+    paths: list[Path],
+    outcome_paths: list[Path],
+    variables: "Variables",
+    progress: Callable[[str, int, int | None], None],
+) -> "Cohort":
+    from demur.stays.cohort import match
+    from demur.stays.files import read_stays
+    from demur.stays.outcomes import read_outcomes
+
+    def counted() -> "Iterator[demur.Stay | Failure]":
+        for count, stay in enumerate(read_stays(paths), 1):
+            progress("Reading stays", count, None)
+            yield stay
+
+    outcomes = read_outcomes(outcome_paths)
+    cohort = match(counted(), outcomes, variables)
+    progress("Reading stays", len(cohort), len(cohort))
+    if spare := len(outcomes) - len(cohort):
+        say("Warning", f"{spare} of {len(outcomes)} outcomes have no stay, and are not used.")
+    return cohort
+
+
+def _write(checkpoint: "Checkpoint", out: Path) -> None:
+    checkpoint.write(out)
+    manifest = checkpoint.manifest
+    last, thresholds = manifest.quality.by_hour[-1], manifest.thresholds
+    print(f"{manifest.name} {checkpoint.version}: high risk from {thresholds.risk:.3g} up")
+    print(
+        f"At {last.hour} hours: AUROC {last.auroc:.3f}, Brier score {last.brier:.4f}, "
+        f"{last.deferred:.1%} deferred, of {last.stays} stays with {last.deaths} deaths"
+    )
+    print(f"Measured on: {manifest.quality.measured_on}")
+    if cap := thresholds.cap:
+        print(
+            f"On average at most {100 * cap.share:g}% of deaths are called low risk at 48 hours, in "
+            f"stays like these. The cap was set on {cap.deaths} deaths that were kept aside."
+        )
+    say("Wrote", str(out))

@@ -1,0 +1,49 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+_THRESHOLDS = "In place of the checkpoint's thresholds"
+
+
+def setting(name: str, meaning: str, **more: Any) -> Any:
+    """An option that the variable DEMUR_<name> can set too."""
+    return Option(envvar=f"DEMUR_{name}", help=meaning, **more)
+
+
+def _threshold(name: str, meaning: str) -> Any:
+    return setting(f"{name}_THRESHOLD", meaning, rich_help_panel=_THRESHOLDS, metavar="NUMBER")
+
+
+Paths = Annotated[
+    list[Path], Argument(metavar="PATH...", help="Files, folders or .tar.gz archives of stays.")
+]
+Outcomes = Annotated[
+    list[Path],
+    Option(metavar="FILE", help="The challenge's outcomes, or an id,died table. May repeat."),
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
+CohortName = Annotated[
+    str | None, Option(metavar="TEXT", help="A few words that say which stays these are.")
+]
+
+Model = Annotated[
+    Path | None,
+    setting("MODEL", "A checkpoint's folder.", metavar="DIR", show_default="the shipped model"),
+]
+Device = Annotated[Literal["auto", "cpu", "cuda"], setting("DEVICE", "auto takes CUDA if present.")]
+Draws = Annotated[
+    int | None, setting("DRAWS", "Make T new draws in place of the stored ones.", metavar="T")
+]
+Risk = Annotated[float | None, _threshold("RISK", "The probability from which a risk is high.")]
+Uncertain = Annotated[
+    float | None, _threshold("UNCERTAIN", "Defer above this chance of being on the other side.")
+]
+HighVariance = Annotated[
+    float | None, _threshold("HIGH_VARIANCE", "Defer above this epistemic variance.")
+]
+Unfamiliar = Annotated[
+    float | None, _threshold("UNFAMILIAR", "Defer above this evidence of a mistake in the values.")
+]

@@ -1,0 +1,110 @@
+"""What the service would have said about a cohort, as arrays."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.risk.calibration import HOURS, rows_at
+from demur.risk.prediction import Prediction, ReasonCode
+from demur.risk.predictor import Job, Predictor
+from demur.risk.reference import fingerprints
+from demur.risk.series import to_grids
+from demur.risk.spread import Spread
+from demur.scores import logit
+from demur.stays.clean import CleanStay
+from demur.stays.cohort import Cohort
+from demur.stays.variables import Variables
+
+Progress: TypeAlias = Callable[[str, int, int], None]  # the stage, what is done, and out of what
+Table: TypeAlias = NDArray[Any]  # a structured array, with one row for each stay
+
+REASONS: tuple[ReasonCode, ...] = get_args(ReasonCode)
+AGE_BANDS = {"under 50": 50, "50 to 64": 65, "65 to 79": 80, "80 and over": np.inf}
+_ANSWER = np.dtype(
+    [
+        *((name, float) for name in ("hours", "probability", "epistemic", "crossing_chance")),
+        *((name, bool) for name in ("died", "deferred", *REASONS)),
+    ]
+)
+_PATIENT = np.dtype(
+    [
+        *((name, object) for name in ("sex", "age", "icu_type")),
+        *((name, float) for name in ("SAPS-I", "SOFA")),
+        *((name, bool) for name in ("trained", "calibrated")),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The answers for a cohort, beside the outcomes."""
+
+    risk_threshold: float
+    final: Table  # each stay at its end, which is at most 48 hours
+    patients: Table  # in the same order
+    by_hour: dict[int, Table]  # the stays that count at each hour, cut there
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Answers"]) -> "Answers":
+        """Join the folds of a cross-validation."""
+        return cls(
+            parts[0].risk_threshold,
+            np.concatenate([part.final for part in parts]),
+            np.concatenate([part.patients for part in parts]),
+            {hour: np.concatenate([part.by_hour[hour] for part in parts]) for hour in HOURS},
+        )
+
+
+def answer(predictor: Predictor, cohort: Cohort, progress: Progress = lambda *_: None) -> Answers:
+    """Score every stay at each of `HOURS` that it reaches, exactly as the service does."""
+    cohort.require(1, "an evaluation")
+    rows = {hour: rows_at(hour, cohort.stays) for hour in HOURS}
+    final, by_hour, died = np.zeros(len(cohort), _ANSWER), {}, cohort.died
+    done, total = 0, sum(map(len, rows.values()))
+    for hour in HOURS:
+        jobs = (Job(cohort.stays[row].until(hour), ("draws",)) for row in rows[hour])
+        table = by_hour[hour] = np.zeros(len(rows[hour]), _ANSWER)
+        for at, prediction in enumerate(predictor.score_all(jobs)):
+            table[at] = _row(prediction, died[rows[hour][at]])
+            progress("Scoring", done := done + 1, total)
+        final[rows[hour]] = table
+    return Answers(predictor.thresholds.risk, final, _patients(predictor, cohort), by_hour)
+
+
+def _row(prediction: Prediction, died: bool) -> tuple[float, ...]:
+    spread = Spread.of(logit(np.array([prediction.draws])))
+    codes = [reason.code for reason in prediction.defer_reasons]
+    return (
+        prediction.hours,
+        prediction.mortality_probability,
+        prediction.epistemic_variance,
+        spread.crossing_chance(prediction.risk_threshold)[0],
+        died,
+        prediction.defer,
+        *(code in codes for code in REASONS),
+    )
+
+
+def _patients(predictor: Predictor, cohort: Cohort) -> Table:
+    variables, table = cohort.variables, np.zeros(len(cohort), _PATIENT)
+    for column, name in (("sex", "Gender"), ("age", "Age"), ("icu_type", "ICUType")):
+        table[column] = [_group(stay, variables, name) for stay in cohort.stays]
+    table["SAPS-I"] = [outcome.saps for outcome in cohort.outcomes]
+    table["SOFA"] = [outcome.sofa for outcome in cohort.outcomes]
+    prints = fingerprints(to_grids(cohort.stays, variables))
+    table["trained"] = np.isin(prints, predictor.checkpoint.trained)
+    table["calibrated"] = np.isin(prints, predictor.checkpoint.calibrated)
+    return table
+
+
+def _group(stay: CleanStay, variables: Variables, name: str) -> str:
+    index = variables.find(name)
+    if index is None or index not in stay.series:
+        return "unknown"
+    value = stay.series[index].value[0]
+    if categories := variables[index].categories:
+        return categories[int(value)]
+    return next(band for band, end in AGE_BANDS.items() if value < end)
