@@ -79,7 +79,7 @@ class Batcher(Generic[Item, Result]):
         self._callers.append(jobs)
         self._count(len(jobs))
         self._waiting.set()
-        return await asyncio.gather(*(future for _, future in jobs))
+        return list(await asyncio.gather(*(future for _, future in jobs)))
 
     async def _run(self, thread: ThreadPoolExecutor) -> None:
         loop = asyncio.get_running_loop()

@@ -33,7 +33,7 @@ class Service:
     async def running(self) -> AsyncIterator[None]:
         """Warm up, and serve for as long as the block lasts."""
         async with self._batcher.running():
-            job = self.predictor.prepare(parse_request(STAY), None, ("trajectory",))
+            job = self.predictor.prepare(parse_request(STAY), None, ["trajectory"])
             if isinstance(failure := (await self._batcher.submit([job]))[0], Exception):
                 raise failure
             self.ready = True

@@ -11,7 +11,7 @@ _COLOURS = {"Error": "red", "Warning": "yellow"}
 
 
 def printable(text: str) -> Text:
-    """Show a user's text as it is: no markup, and no control character that a terminal would obey."""
+    """Show a user's text as it is, with no markup or control character for a terminal to obey."""
     return Text("".join(char if char.isprintable() else repr(char)[1:-1] for char in text))
 
 

@@ -181,7 +181,7 @@ def _write(checkpoint: "Checkpoint", out: Path) -> None:
     print(f"Measured on: {manifest.quality.measured_on}")
     if cap := thresholds.cap:
         print(
-            f"On average at most {100 * cap.share:g}% of deaths are called low risk at 48 hours, in "
-            f"stays like these. The cap was set on {cap.deaths} deaths that were kept aside."
+            f"On average at most {100 * cap.share:g}% of deaths are called low risk at 48 hours, "
+            f"in stays like these. The cap was set on {cap.deaths} deaths that were kept aside."
         )
     say("Wrote", str(out))

@@ -65,7 +65,7 @@ def answer(predictor: Predictor, cohort: Cohort, progress: Progress = lambda *_:
     final, by_hour, died = np.zeros(len(cohort), _ANSWER), {}, cohort.died
     done, total = 0, sum(map(len, rows.values()))
     for hour in HOURS:
-        jobs = (Job(cohort.stays[row].until(hour), ("draws",)) for row in rows[hour])
+        jobs = (Job(cohort.stays[row].until(hour), ["draws"]) for row in rows[hour])
         table = by_hour[hour] = np.zeros(len(rows[hour]), _ANSWER)
         for at, prediction in enumerate(predictor.score_all(jobs)):
             table[at] = _row(prediction, died[rows[hour][at]])

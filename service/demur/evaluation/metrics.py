@@ -139,8 +139,8 @@ def _warnings(answers: Answers, deferral: Deferral) -> list[str]:
             )
     if short := np.sum(final["hours"] <= WINDOW_HOURS - 1):
         warnings.append(
-            f"{short} of {len(final)} stays end before hour {WINDOW_HOURS}, and are scored at their "
-            "end. Their answers are provisional."
+            f"{short} of {len(final)} stays end before hour {WINDOW_HOURS}, and are scored at "
+            "their end. Their answers are provisional."
         )
     if deferral.feed_checks > _MANY_FEED_FAULTS:
         warnings.append(

@@ -73,7 +73,7 @@ def _overall(metrics: Metrics) -> TextTable:
         [
             "Brier score",
             with_interval(figures.brier, ".4f"),
-            f"The mean squared error. Giving everyone the death rate scores {rate * (1 - rate):.4f}.",
+            f"The mean squared error. The death rate alone scores {rate * (1 - rate):.4f}.",
         ],
         [
             "Calibration slope",

@@ -95,6 +95,6 @@ def fold(model: nn.Module, masks: Masks) -> dict[str, Tensor]:
     draws = max((len(mask) for mask in masks.values()), default=1)
     folded = {name: value.expand(draws, *value.shape) for name, value in model.state_dict().items()}
     for name, (weight, gates, _) in masked_matrices(model):
-        by_gate = weight.detach().unflatten(0, (gates, -1))  # [gates, outputs, inputs]
+        by_gate = torch.unflatten(weight.detach(), 0, (gates, -1))  # [gates, outputs, inputs]
         folded[name] = (by_gate * masks[name][:, :, None]).flatten(1, 2)
     return folded

@@ -85,7 +85,7 @@ class Checkpoint:
         return cls._parse(content | {MANIFEST: f"{text}\n".encode()}, Path())
 
     def write(self, folder: Path) -> None:
-        """Store the checkpoint. The manifest comes last, so a partial one is never taken as whole."""
+        """Store the checkpoint. The manifest comes last, so a partial one never opens."""
         reserve(folder)
         with _blaming(folder), TemporaryDirectory(dir=folder, prefix=".") as staging:
             for name, data in self.content.items():

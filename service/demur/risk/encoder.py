@@ -1,7 +1,7 @@
 """From hourly grids to the network's inputs. No feature looks past its own step."""
 
 from statistics import NormalDist
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -113,7 +113,7 @@ def _summaries(
     steps = news.shape[1]
     seen, filled = ~np.isnan(latest), np.nan_to_num(latest)
 
-    def average(weights: Array, values: Array) -> Array:
+    def average(weights: Array, values: Array) -> Any:
         weights = weights[:steps, :steps]
         total = (weights @ seen.astype(np.float32))[row, step]
         return (weights @ values)[row, step] / np.where(total > 0, total, np.nan)
@@ -121,7 +121,7 @@ def _summaries(
     last = latest[row, step]
     first = np.take_along_axis(news, seen.argmax(axis=1)[:, None], axis=1)[row, 0]
     mean = average(_EVEN, filled)
-    spread = np.sqrt(np.maximum(average(_EVEN, filled**2) - mean**2, 0) + 0.01)
+    spread = 2 * np.sqrt(np.maximum(average(_EVEN, filled**2) - mean**2, 0) + 0.01)
     age = step[:, None] - latest_step(news)[row, step]
     return [
         last,
@@ -129,7 +129,7 @@ def _summaries(
         last - first,
         average(_RECENT, filled),
         mean,
-        2 * spread,
+        spread,
         np.fmin.accumulate(news, axis=1)[row, step],
         np.fmax.accumulate(news, axis=1)[row, step],
         seen[row, step].astype(np.float32),

@@ -72,7 +72,7 @@ class Familiarity(Stored):
         np.fill_diagonal(correlation, 1)
         spectrum, axes = np.linalg.eigh(correlation)
         correlation = axes * np.maximum(spectrum, 0.1) @ axes.T
-        names = [variables[at].name for at in columns]
+        names = [variables[at].name for at in columns.tolist()]
         return cls(
             knots=dict(zip(names, knots.tolist(), strict=True)),
             correlation=correlation.round(3).tolist(),

@@ -19,9 +19,7 @@ _RATE_HOURS = (1, 6, 24)
 class Derived(Stored):
     """Series to make from the variables, by name."""
 
-    merged: dict[
-        str, tuple[str, str]
-    ] = {}  # the first variable where a step has it, else the second
+    merged: dict[str, tuple[str, str]] = {}  # the first where a step has it, else the second
     ratios: dict[str, tuple[str, str]] = {}  # of the latest values; merged series may take part
 
 
@@ -59,7 +57,7 @@ def courses(grids: Array, variables: Variables, derived: Derived) -> dict[str, A
     held = np.array([variable.kind in ("monitor", "bedside") for variable in variables])
     news = np.where(repeated & held, np.nan, grids)
 
-    series = {}
+    series: dict[str, Array] = {}
     for index, variable in enumerate(variables):
         if variable.kind == "amount":
             series |= {f"{variable.name}/{h}h": _rate(news[:, :, index], h) for h in _RATE_HOURS}

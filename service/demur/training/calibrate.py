@@ -132,8 +132,8 @@ def _warnings(predictor: Predictor, cohort: Cohort, seen: int, *, capped: bool) 
     ]
     if len(odd) > _MANY_UNFAMILIAR * len(cohort):
         warnings.append(
-            f"{len(odd)} of {len(cohort)} stays were unfamiliar to the model, and the new checkpoint "
-            "takes them as normal. Do not use it before you have ruled out the commonest cause: "
-            f"{max(sorted(set(odd)), key=odd.count)}"
+            f"{len(odd)} of {len(cohort)} stays were unfamiliar to the model, and the new "
+            "checkpoint takes them as normal. Do not use it before you have ruled out the "
+            f"commonest cause: {max(sorted(set(odd)), key=odd.count)}"
         )
     return warnings

@@ -39,8 +39,8 @@ def fit_capped(
     deaths = int(unseen.died.sum())
     if deaths < deaths_needed(share):
         raise InputError(
-            f"too few deaths for a cap of {share:g}: it needs {deaths_needed(share)} in the half of "
-            f"the stays that is set aside, which has {deaths}"
+            f"too few deaths for a cap of {share:g}: it needs {deaths_needed(share)} in the "
+            f"half of the stays that is set aside, which has {deaths}"
         )
     # The width of `uncertain` and the risk threshold depend on each other. They settle here,
     # without a look at the unseen deaths, so that the budget is nearly kept as well.

@@ -46,14 +46,12 @@ class Member:
         self.model.to(targets.device)
 
         parameters = list(self.model.parameters())
+        matrices = [p for p in parameters if p.ndim > 1]
         self.optimizer = torch.optim.AdamW(
-            [
-                {"params": [p for p in parameters if p.ndim > 1]},
-                {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0},
-            ],
-            weight_decay=self.schedule.weight_decay,
-            fused=True,
+            matrices, weight_decay=self.schedule.weight_decay, fused=True
         )
+        biases = [p for p in parameters if p.ndim == 1]
+        self.optimizer.add_param_group({"params": biases, "weight_decay": 0})
         size = self.schedule.batch_size
         self.batches = min(len(rows), max(_LEAST_BATCHES, math.ceil(len(rows) / size)))
         steps = max(10, self.schedule.epochs * self.batches)  # a shorter cycle has no warm-up

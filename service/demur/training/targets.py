@@ -16,7 +16,7 @@ _DEAD_IN_HOSPITAL_WITHIN_DAYS = (5, 10, 20)
 
 
 def targets_of(outcomes: Sequence[Outcome]) -> Array:
-    """Return [stays, targets]: death first, then whichever others the outcomes tell. NaN is unknown."""
+    """Return [stays, targets]: death, then any others that the outcomes tell. NaN is unknown."""
     died = np.array([outcome.died for outcome in outcomes])
     followed = np.array([outcome.followed_up for outcome in outcomes])
     survival = np.array([outcome.survival_days for outcome in outcomes], float)
@@ -43,7 +43,7 @@ class ExtraTargets(nn.Module):
     """Predicts each other target as a multiple of the logit of death, plus a small term of its own.
 
     Tied in this way, a long stay or a death after discharge teaches the logit of death itself that
-    the patient was ill, which the few deaths in hospital alone cannot. It is not kept after training.
+    the patient was ill, which the few deaths in hospital alone cannot. Training discards it.
     """
 
     def __init__(self, features: int, targets: Tensor, dropout: float) -> None:
