@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,17 +16,18 @@ from demur.stays.variables import challenge_variables
 Result = TypeVar("Result")
 
 
-def stays_of(data: Path, sets: str) -> Iterator[Stay]:
+def stays_of(data: Path, sets: str, every: int = 1) -> Iterator[Stay]:
     """Yield the stays of `sets`, such as "ab", from the folder that `demur download` fills."""
-    for stay in chain.from_iterable(read_stays([data / f"set-{name}.tar.gz"]) for name in sets):
-        if isinstance(stay, Failure):
-            raise InputError(stay.error)
-        yield stay
+    for name in sets:
+        for stay in islice(read_stays([data / f"set-{name}.tar.gz"]), 0, None, every):
+            if isinstance(stay, Failure):
+                raise InputError(stay.error)
+            yield stay
 
 
-def cohort_of(data: Path, sets: str) -> Cohort:
+def cohort_of(data: Path, sets: str, every: int = 1) -> Cohort:
     outcomes = read_outcomes(data / f"Outcomes-{name}.txt" for name in sets)
-    return match(stays_of(data, sets), outcomes, challenge_variables())
+    return match(stays_of(data, sets, every), outcomes, challenge_variables())
 
 
 def cached(path: Path, compute: Callable[[], Result]) -> Result:

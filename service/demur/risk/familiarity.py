@@ -1,33 +1,44 @@
 """Are a stay's values like those of the training stays?
 
-A stay is reduced to one level for each variable, the log of its median, so how often things are
-charted plays no part. Each level maps to a normal score, and the scores are jointly Gaussian.
-
-Rare values are no fault: the sickest patients have them. So the test asks how much likelier the
-levels become once a mistake is undone, such as a wrong unit or two swapped variables. Its figure
-is the best such log likelihood ratio, less a penalty for the less usual mistakes.
+Each variable's level maps to a normal score, and the scores are correlated. Rare values are no
+fault: the sickest patients have them. So the test asks how much likelier the levels become once a
+mistake is undone: a wrong unit, two swapped variables, or any wrong value at all. Each mistake has
+an allowance, the log likelihood ratio that sound stays reach for it. The test's figure is the most
+by which one of them is exceeded.
 """
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
-from statistics import NormalDist, median
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from demur.risk.levels import KNOT_SCORES, fit_knots, normal_scores
 from demur.risk.stored import Stored
 from demur.scores import Floats
-from demur.stays.clean import CleanStay
 from demur.stays.units import unit_phrase
 from demur.stays.variables import Variable, Variables
 
-_SCORES = np.linspace(-3, 3, 13)  # the normal scores whose levels are stored
 _MIN_STAYS = 30  # that have a variable, for it to be tested
-_TAILS = 12  # degrees of freedom: given the other variables, a score has Student's tails
+_TAILS = 12  # degrees of freedom: scores have Student's tails
 _CLEAR_SHIFT = math.log(3)
-# Penalties, in nats. There are hundreds of pairs, and each gets its chance of a false alarm.
-_SMALL_SHIFT, _SWAP, _ANYTHING = 4.0, 4.0, 7.0
+_NO_EVIDENCE = -99.0
+
+
+class _Allowance(NamedTuple):
+    """`margin` above the evidence that a `share` of sound stays pass, and at least `least`."""
+
+    share: float
+    margin: float
+    least: float
+
+
+# False alarms are spent on the usual mistakes, which are few beside the hundreds of other pairs.
+_CLEAR_UNIT = _Allowance(share=0.0015, margin=0, least=0)  # off by a factor of three or more
+_LIKE_PAIR = _Allowance(share=0.0002, margin=0.5, least=2)  # of one kind, and in one unit
+_ANYTHING = _Allowance(share=0.0002, margin=3, least=12)
+_OTHER = _Allowance(share=0.0002, margin=3, least=7)
+_GLARING = 5.0
+_TRIED_STAYS = 200
 
 
 class Suspicion(NamedTuple):
@@ -37,46 +48,33 @@ class Suspicion(NamedTuple):
     message: str
 
 
-def levels_of(stay: CleanStay, variables: Variables) -> Floats:
-    """Return each variable's level, or NaN."""
-    levels = np.full(len(variables), np.nan)
-    for index, series in stay.series.items():
-        variable = variables[index]
-        if variable.categories or variable.kind == "flag":
-            continue
-        values = [value for value in series.value.tolist() if value > 0]
-        if values:
-            middle = max(median(values), variable.floor or 0)
-            if variable.kind == "amount" and variable.typical:
-                middle = min(middle, 2 * variable.typical)  # more only means rarer charting
-            levels[index] = math.log(middle)
-    return levels
-
-
 class Familiarity(Stored):
     """The joint distribution of levels."""
 
     knots: dict[str, tuple[float, ...]]  # by variable: the levels at scores from -3 to 3
     correlation: tuple[tuple[float, ...], ...]  # of the scores, in the same order
+    allowances: tuple[tuple[float, ...], ...]  # in the layout of `Judge.evidence`
 
     @classmethod
     def fit(cls, levels: Floats, variables: Variables) -> Self:
         """Fit on levels [stays, variables]."""
-        columns = np.flatnonzero(np.isfinite(levels).sum(axis=0) >= _MIN_STAYS)
-        knots = np.array([_knots(levels[:, at]) for at in columns]).reshape(-1, len(_SCORES))
+        columns = np.flatnonzero(np.isfinite(levels).sum(axis=0) >= _MIN_STAYS).tolist()
+        knots = np.array([fit_knots(levels[:, at]) for at in columns]).reshape(-1, len(KNOT_SCORES))
         known = np.isfinite(levels[:, columns])
-        scores = np.where(known, _scores(knots, np.nan_to_num(levels[:, columns]).T)[0].T, 0)
+        scores = np.where(known, normal_scores(knots, np.nan_to_num(levels[:, columns]).T)[0].T, 0)
         # From the stays that have both, and drawn towards 0 where those are few.
         squares = (scores**2).T @ known + _MIN_STAYS
         correlation = scores.T @ scores / np.sqrt(squares * squares.T)
         np.fill_diagonal(correlation, 1)
         spectrum, axes = np.linalg.eigh(correlation)
         correlation = axes * np.maximum(spectrum, 0.1) @ axes.T
-        names = [variables[at].name for at in columns.tolist()]
-        return cls(
-            knots=dict(zip(names, knots.tolist(), strict=True)),
+        plain = cls(
+            knots=dict(zip([variables[at].name for at in columns], knots.tolist(), strict=True)),
             correlation=correlation.round(3).tolist(),
+            allowances=(),
         )
+        allowances = plain.judge(variables).fit_allowances(levels).round(1).tolist()
+        return cls(knots=plain.knots, correlation=plain.correlation, allowances=allowances)
 
     def judge(self, variables: Variables) -> "Judge":
         return Judge(self, variables)
@@ -91,88 +89,117 @@ class Judge:
         self._variables = [variables[at] for at in self._columns]
         self._knots = np.array(list(familiarity.knots.values()))
         self._correlation = np.array(familiarity.correlation)
+        self._allowances = np.array(familiarity.allowances)
         self._units = [_other_scales(variable) for variable in self._variables]
-
-    @cached_property
-    def _shifts(self) -> Floats:
-        """[variables, units]: what would correct a level sent in each unit. Padded with 0."""
-        shifts = np.zeros((len(self._units), max([1, *map(len, self._units)])))
-        for row, units in zip(shifts, self._units, strict=True):
+        # What would correct a level that was sent in each unit, padded with 0.
+        self._shifts = np.zeros((len(self._units), max([1, *map(len, self._units)])))
+        for row, units in zip(self._shifts, self._units, strict=True):
             row[: len(units)] = list(units.values())
-        return shifts
 
     def __call__(self, levels: Floats) -> Suspicion:
+        count = len(self._variables)
+        if not np.isfinite(levels[self._columns]).any():
+            return Suspicion(_NO_EVIDENCE, "")
+        evidence = self.evidence(levels)
+        excess = evidence - self._allowances
+        # Of the mistakes that pass their allowance, the message tells the likeliest.
+        likeliest = np.where(excess > 0, evidence, -np.inf) if excess.max() > 0 else excess
+        row, column = divmod(int(likeliest.argmax()), evidence.shape[1])
+        variable = self._variables[row]
+        if column < count and column != row:
+            message = _swapped(variable, self._variables[column])
+        else:
+            units = evidence[row, count:]
+            unit = list(self._units[row])[units.argmax()] if units.max() > 0 else None
+            high = levels[self._columns[row]] > np.median(self._knots[row])
+            message = _odd(variable, high, unit)
+        return Suspicion(float(excess.max()), message)
+
+    def evidence(self, levels: Floats) -> Floats:
+        """Return the log likelihood ratios for V tested variables and U units: [V, V + U].
+
+        At [i, j] variable i was swapped with j, at [i, i] it has any wrong value, and at [i, V + u]
+        it was sent in its unit u.
+        """
+        total, width = self._shifts.shape
+        evidence = np.full((total, total + width), _NO_EVIDENCE)
         at = np.flatnonzero(np.isfinite(levels[self._columns]))
-        if not len(at):
-            return Suspicion(-_ANYTHING, "")
-        level, shifts, count = levels[self._columns[at]], self._shifts[at], len(at)
+        if not (count := len(at)):
+            return evidence
+        level, shifts = levels[self._columns[at]], self._shifts[at]
         # Row i holds what variable i might truly be: each variable's level, then its own converted.
         candidates = np.hstack([np.tile(level, (count, 1)), level[:, None] + shifts])
-        scores, log_slopes = _scores(self._knots[at], candidates)
-        score, log_slope = scores.diagonal(), log_slopes.diagonal()
-        move, gain = scores - score[:, None], log_slopes - log_slope[:, None]
-        precision = np.linalg.inv(self._correlation[np.ix_(at, at)])
-        own, pull = precision.diagonal()[:, None], (precision @ score)[:, None]
+        scores, log_slopes = normal_scores(self._knots[at], candidates)
+        score, log_slope = scores.diagonal()[:, None], log_slopes.diagonal()[:, None]
+        gain = log_slopes - log_slope
+        correlation = self._correlation[np.ix_(at, at)]
 
+        # One variable is judged given all the others.
+        precision = np.linalg.inv(correlation)
+        own, pull = precision.diagonal()[:, None], precision @ score
         as_sent = _log_density(pull**2 / own, 1)
-        unit = (
-            _log_density((pull + own * move[:, count:]) ** 2 / own, 1) - as_sent + gain[:, count:]
+        converted = _log_density((pull + own * (scores[:, count:] - score)) ** 2 / own, 1)
+        unit = np.where(shifts, converted - as_sent + gain[:, count:], _NO_EVIDENCE)
+        anything = -(as_sent + np.log(own) / 2 + log_slope)
+
+        # A pair is judged alone too: when the cuff's pressures are swapped as well, they make the
+        # line's look right.
+        swap = gain[:, :count] + gain[:, :count].T + np.maximum(
+            _swap_given_others(precision, pull, scores[:, :count] - score),
+            _swap_alone(correlation, score, scores[:, :count]),
         )
-        unit -= np.where(np.abs(shifts) >= _CLEAR_SHIFT, 0, np.where(shifts, _SMALL_SHIFT, np.inf))
-        swap = _swap_evidence(precision, pull, move[:, :count], gain[:, :count]) - _SWAP
-        anything = -(as_sent + np.log(own) / 2 + log_slope[:, None]) - _ANYTHING
+        np.fill_diagonal(swap, anything)
+        evidence[np.ix_(at, at)], evidence[at, total:] = swap, unit
+        return evidence
 
-        evidence = np.hstack([anything, swap, unit])
-        row, column = divmod(int(evidence.argmax()), evidence.shape[1])
-        variable, high = self._variables[at[row]], pull[row, 0] > 0
-        if 1 <= column <= count:
-            message = _swapped(variable, self._variables[at[column - 1]])
-        else:
-            fits = unit[row].max() > 0
-            message = _odd(
-                variable, high, [*self._units[at[row]]][unit[row].argmax()] if fits else None
-            )
-        return Suspicion(float(evidence[row, column]), message)
+    def fit_allowances(self, levels: Floats) -> Floats:
+        """Find how much evidence sound stays, levels [stays, variables], give for each mistake."""
+        sound = np.array([self.evidence(stay).astype(np.float32) for stay in levels])
+        clear_unit, like_pair, anything, other = (
+            np.maximum(np.quantile(sound, 1 - share, axis=0).astype(float) + margin, least)
+            for share, margin, least in (_CLEAR_UNIT, _LIKE_PAIR, _ANYTHING, _OTHER)
+        )
+        count, sorts = len(self._variables), [(one.kind, one.unit) for one in self._variables]
+        for row, first in enumerate(sorts):
+            alike = np.flatnonzero([first == second for second in sorts])
+            other[row, alike], other[row, row] = like_pair[row, alike], anything[row, row]
+            for unit in np.flatnonzero(np.abs(self._shifts[row]) >= _CLEAR_SHIFT).tolist():
+                # A mistake that is always glaring needs no hair trigger.
+                glaring = min(self._evidence_when_made(levels, row, unit) - 2, _GLARING)
+                other[row, count + unit] = max(clear_unit[row, count + unit], glaring)
+        return other
+
+    def _evidence_when_made(self, levels: Floats, row: int, unit: int) -> float:
+        """The evidence that nearly every stay gives when a variable does come in another unit."""
+        faulty = levels[np.isfinite(levels[:, self._columns[row]])][:_TRIED_STAYS]
+        faulty[:, self._columns[row]] -= self._shifts[row, unit]
+        found = [self.evidence(stay)[row, len(self._variables) + unit] for stay in faulty]
+        return float(np.quantile(found, 0.01))
 
 
-def _swap_evidence(precision: Floats, pull: Floats, move: Floats, gain: Floats) -> Floats:
-    """[i, j]: the log likelihood ratio for giving i the level of j, and j that of i."""
+def _swap_given_others(precision: Floats, pull: Floats, move: Floats) -> Floats:
+    """[i, j]: the change in log density when i's score moves by `move[i, j]`, and j's likewise."""
     own = precision.diagonal()[:, None]
     determinant = own * own.T - precision**2 + np.eye(len(own))
+    before, after = (
+        _log_density((own.T * a**2 - 2 * precision * a * a.T + own * a.T**2) / determinant, 2)
+        for a in (pull, pull + own * move + precision * move.T)
+    )
+    return after - before
 
-    def log_density(pulls: Floats) -> Floats:
-        distance = own.T * pulls**2 - 2 * precision * pulls * pulls.T + own * pulls.T**2
-        return _log_density(distance / determinant, 2)
 
-    before, after = np.broadcast_to(pull, move.shape), pull + own * move + precision * move.T
-    evidence = log_density(after) - log_density(before) + gain + gain.T
-    np.fill_diagonal(evidence, -np.inf)
-    return evidence
+def _swap_alone(correlation: Floats, score: Floats, swapped: Floats) -> Floats:
+    """The same, with no regard to the other variables."""
+    rho = np.clip(correlation, -0.99, 0.99)
+    before, after = (
+        _log_density((a**2 - 2 * rho * a * a.T + a.T**2) / (1 - rho**2), 2) for a in (score, swapped)
+    )
+    return after - before
 
 
 def _log_density(distance: Floats, dimensions: int) -> Floats:
     """Student's, but for a constant, at a squared Mahalanobis distance."""
     return -(_TAILS + dimensions) / 2 * np.log1p(distance / _TAILS)
-
-
-def _knots(levels: Floats) -> Sequence[float]:
-    """The quantiles of a kernel density, which spreads out ties such as a GCS of 15."""
-    levels = levels[np.isfinite(levels)]
-    bandwidth = max(levels.std(), 0.005) * len(levels) ** -0.2
-    grid = np.linspace(levels.min() - 4 * bandwidth, levels.max() + 4 * bandwidth, 2001)
-    counts, _ = np.histogram(levels, grid)
-    kernel = np.exp(-((np.subtract.outer(grid[1:], grid[1:]) / bandwidth) ** 2) / 2)
-    below = np.cumsum(kernel @ counts)
-    wanted = [NormalDist().cdf(score) * below[-1] for score in _SCORES]
-    return [round(float(level), 6) for level in np.interp(wanted, below, grid[1:])]
-
-
-def _scores(knots: Floats, levels: Floats) -> tuple[Floats, Floats]:
-    """Map levels [variables, any] to normal scores, and give the log of the map's slope there."""
-    piece = (levels[:, :, None] > knots[:, None, 1:-1]).sum(axis=2)
-    rows = np.arange(len(knots))[:, None]
-    slope = (_SCORES[1] - _SCORES[0]) / np.diff(knots)[rows, piece]
-    return _SCORES[piece] + slope * (levels - knots[rows, piece]), np.log(slope)
 
 
 def _other_scales(variable: Variable) -> dict[str, float]:

@@ -10,11 +10,13 @@ import numpy as np
 
 from demur.risk.prediction import Reason, ReasonCode
 from demur.risk.stored import Stored
-from demur.stays.clean import CleanStay, Series
+from demur.stays.clean import CleanStay
 from demur.stays.units import unit_phrase
 from demur.stays.variables import Variable, Variables
 
 _MOST_SENTENCES = 5
+_CARDIAC_UNITS = ("coronary", "cardiac_surgery")
+_PACED_RATES = (60, 70, 80, 90, 100)
 
 
 class _Finding(NamedTuple):
@@ -28,13 +30,14 @@ class Guards(Stored):
 
     continuous: tuple[str, ...] = ()  # monitor variables that nearly every training stay has
     min_hours: float = 6
-    max_silent_hours: float = 10  # since the last vital sign, or the last of a continuous one
+    max_silent_hours: float = 11  # since the last vital sign, or the last of a continuous one
     max_gap_hours: float = 12  # between two values of any variable
     max_hours_between_vitals: float = 8  # on average
     max_hours_to_first_lab: float = 24
     min_unusable_values: int = 2  # and more than are usable
     min_frozen_steps: int = 3
-    max_frozen_hours: float = 10  # a paced heart can keep its rate for a few hours
+    max_frozen_hours: float = 10
+    max_paced_hours: float = 20  # for a round heart rate in a cardiac unit: a pacemaker's
     min_age: float = 18
 
     def reasons(self, stay: CleanStay, variables: Variables) -> list[Reason]:
@@ -104,20 +107,17 @@ class Guards(Stored):
             yield _Finding(sentence, bad / (bad + good), 0.5)
 
     def _frozen(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
+        """Find a last value that has stood for too long, or from the very first reading."""
         for index, series in stay.series.items():
-            if variables[index].kind == "monitor" and (hours := self._frozen_hours(series)):
+            if variables[index].kind != "monitor":
+                continue
+            changes = np.flatnonzero(series.value != series.value[-1])
+            start = changes[-1] + 1 if len(changes) else 0
+            if len(set(series.step[start:].tolist())) < self.min_frozen_steps:
+                continue
+            hours, paced = series.hour[-1] - series.hour[start], _may_be_paced(stay, variables, index)
+            if start == 0 or hours >= (self.max_paced_hours if paced else self.max_frozen_hours):
                 yield _stuck(variables[index], hours)
-
-    def _frozen_hours(self, series: Series) -> float:
-        """For how long the last value has stood, if too long or from the very first. Else 0."""
-        changes = np.flatnonzero(series.value != series.value[-1])
-        start = changes[-1] + 1 if len(changes) else 0
-        if len(series.value) - start < self.min_frozen_steps:
-            return 0
-        hours = float(series.hour[-1] - series.hour[start])
-        readings = len(np.unique(series.step[start:]))
-        too_long = start == 0 or hours >= self.max_frozen_hours
-        return hours if too_long and readings >= self.min_frozen_steps else 0
 
     def _child(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
         if (index := variables.find("Age")) is None:
@@ -133,6 +133,14 @@ def _hours_of(stay: CleanStay, variables: Variables, kinds: Collection[str]) -> 
     """The sorted hours of all values of these kinds."""
     hours = [one.hour for index, one in stay.series.items() if variables[index].kind in kinds]
     return np.sort(np.concatenate([np.empty(0), *hours]))
+
+
+def _may_be_paced(stay: CleanStay, variables: Variables, index: int) -> bool:
+    unit = variables.find("ICUType")
+    if index != variables.find("HR") or unit is None or unit not in stay.series:
+        return False
+    cardiac = variables[unit].categories[int(stay.series[unit].value[0])] in _CARDIAC_UNITS
+    return cardiac and stay.series[index].value[-1] in _PACED_RATES
 
 
 def _stuck(variable: Variable, hours: float) -> _Finding:

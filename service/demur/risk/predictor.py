@@ -14,7 +14,7 @@ from demur.errors import InputError, refusing
 from demur.risk.checkpoint import Checkpoint, shipped_folder
 from demur.risk.deferral import Overrides
 from demur.risk.drivers import find_drivers
-from demur.risk.familiarity import levels_of
+from demur.risk.levels import levels_of
 from demur.risk.prediction import Driver, Include, ModelId, Point, Prediction, Reason
 from demur.risk.scorer import MAX_DRAWS, Scorer, stratified_draws
 from demur.risk.series import to_grids

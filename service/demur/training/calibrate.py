@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from demur.errors import InputError
 from demur.risk.checkpoint import Checkpoint
-from demur.risk.familiarity import levels_of
+from demur.risk.levels import levels_of
 from demur.risk.predictor import Predictor
 from demur.risk.reference import fingerprints, usual_values
 from demur.risk.series import to_grids
@@ -66,7 +66,7 @@ def calibrate(
     progress("Scoring", 0, 1)
     logits = raw_logits(predictor.scorer, fitting)
     progress("Scoring", 1, 1)
-    familiarity, judges = cross_fitted(fitting)
+    familiarity, judges = cross_fitted(fitting, progress)
     taken = snapshots(fitting, logits, judges, old.guards, progress)
     calibration = fit_calibration(taken)
     budget = (

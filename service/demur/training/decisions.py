@@ -14,7 +14,7 @@ from demur.scores import Flags, Floats, auprc, auroc, brier
 from demur.training.snapshots import Snapshot
 
 HIGH_VARIANCE_SHARE = 0.01
-FEED_SHARE = 0.047  # of stays, for the plain rules and `unfamiliar` together
+FEED_SHARE = 0.048  # of stays, for the plain rules and `unfamiliar` together
 UNFAMILIAR_SHARES = (0.005, 0.02)  # the least and the most that `unfamiliar` gets of it
 _NEVER_UNCERTAIN = 0.5  # no crossing chance is higher
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.risk.calibration import HOURS, rows_at
-from demur.risk.familiarity import Familiarity, Judge, levels_of
+from demur.risk.familiarity import Familiarity, Judge
+from demur.risk.levels import levels_of
 from demur.risk.guards import Guards
 from demur.risk.scorer import Scorer
 from demur.risk.series import to_grids
@@ -38,16 +39,17 @@ def raw_logits(scorer: Scorer, cohort: Cohort) -> Floats:
     return scorer.logits(grids, row.ravel(), hours.ravel()).reshape(*hours.shape, -1)
 
 
-def cross_fitted(cohort: Cohort) -> tuple[Familiarity, list[Judge]]:
+def cross_fitted(cohort: Cohort, progress: Progress) -> tuple[Familiarity, list[Judge]]:
     """Fit the familiarity test, and find for each stay a judge that was fitted without it."""
     variables = cohort.variables
     levels = np.array([levels_of(stay, variables) for stay in cohort.stays])
     fold = np.arange(len(cohort)) % _FAMILIARITY_FOLDS
-    judges = [
-        Familiarity.fit(levels[fold != left_out], variables).judge(variables)
-        for left_out in range(_FAMILIARITY_FOLDS)
-    ]
-    return Familiarity.fit(levels, variables), [judges[own] for own in fold]
+    tests = []
+    for left_out in range(_FAMILIARITY_FOLDS + 1):  # the last leaves nothing out
+        tests.append(Familiarity.fit(levels[fold != left_out], variables))
+        progress("Learning what is familiar", len(tests), _FAMILIARITY_FOLDS + 1)
+    judges = [test.judge(variables) for test in tests]
+    return tests[-1], [judges[own] for own in fold]
 
 
 def snapshot(

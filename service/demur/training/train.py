@@ -57,7 +57,7 @@ def train(
     usual = usual_values(cohort.stays, variables)
     monitors = [one.name for one in variables if one.kind == "monitor" and one.name in usual]
     guards = Guards(continuous=[name for name in monitors if usual[name].share >= _NEARLY_ALL])
-    familiarity, judges = cross_fitted(cohort)
+    familiarity, judges = cross_fitted(cohort, progress)
     rows = np.flatnonzero(fold < folds)
     taken = snapshots(
         cohort.take(rows), logits[rows], [judges[at] for at in rows], guards, progress

@@ -1,0 +1,31 @@
+ARG PYTHON_IMAGE=python:3.11-slim-bookworm
+# cpu or cuda
+ARG DEVICE=cpu
+
+FROM ${PYTHON_IMAGE} AS build
+ARG DEVICE
+# Where torch comes from, if not pip's own index. PyTorch's CPU index makes a far smaller image.
+ARG TORCH_INDEX=""
+WORKDIR /src
+COPY constraints.txt ./
+RUN python -m venv /opt/demur \
+    && /opt/demur/bin/pip install --no-cache-dir ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} --constraint constraints.txt torch==2.13.0
+COPY pyproject.toml README.md LICENSE NOTICE ./
+COPY service service
+COPY models models
+RUN /opt/demur/bin/pip install --no-cache-dir --constraint constraints.txt . \
+    && /opt/demur/bin/python -c "import torch; assert '${DEVICE}' == 'cpu' or torch.version.cuda, 'this torch has no CUDA'"
+
+FROM ${PYTHON_IMAGE}
+ARG DEVICE
+COPY --from=build /opt/demur /opt/demur
+ENV PATH=/opt/demur/bin:${PATH} \
+    DEMUR_DEVICE=${DEVICE} \
+    DEMUR_HOST=0.0.0.0 \
+    DEMUR_PORT=8000
+USER 10001:10001
+EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
+    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['DEMUR_PORT'])); c.request('GET', '/health/ready'); raise SystemExit(c.getresponse().status != 200)"]
+ENTRYPOINT ["demur"]
+CMD ["serve"]
