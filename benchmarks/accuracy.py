@@ -55,13 +55,17 @@ class Rivals:
     def trees(self, hour: int) -> Floats:
         def compute() -> Floats:
             features = self.features(hour)
-            _, settings = baselines.with_best_length(features, self.died, self.study.fold, self.settings)
+            _, settings = baselines.with_best_length(
+                features, self.died, self.study.fold, self.settings
+            )
             return self.out_of_fold(partial(baselines.fit_trees, settings=settings), features)
 
         return self.once(f"trees-{hour}", compute)
 
     def logistic(self) -> Floats:
-        return self.once("logistic", lambda: self.out_of_fold(baselines.fit_logistic, self.features()))
+        return self.once(
+            "logistic", lambda: self.out_of_fold(baselines.fit_logistic, self.features())
+        )
 
     def severity(self, name: str) -> Floats:
         score = np.array([[getattr(one, name)] for one in self.cohort.outcomes], np.float32)
@@ -69,12 +73,17 @@ class Rivals:
 
     def trees_from_a_to_b(self) -> Floats:
         features, split = self.features(), len(self.study.sets["a"])
-        return baselines.fit_trees(features[:split], self.died[:split], self.settings)(features[split:])
+        return baselines.fit_trees(features[:split], self.died[:split], self.settings)(
+            features[split:]
+        )
 
     def trees_with_hiding(self, removed: Flags) -> Floats:
         """Train on copies that are hidden as the recipe hides, and test without `removed`."""
         random, hiding = np.random.default_rng(0), self.study.recipe.hiding
-        grids = (hide(self.hourly.last, self.cohort.variables, hiding, random) for _ in range(_HIDDEN_COPIES))
+        grids = (
+            hide(self.hourly.last, self.cohort.variables, hiding, random)
+            for _ in range(_HIDDEN_COPIES)
+        )
         copies = np.stack([self.features(hidden=np.isnan(grid)) for grid in grids], axis=1)
         tested = self.features(hidden=removed[:, None])
         settings = self.settings | {
@@ -102,7 +111,9 @@ def compare(died: Flags, ours: Floats, rivals: dict[str, Floats]) -> dict[str, A
 def random_third(study: Study) -> Flags:
     """[stays, variables]: for each stay, its own third of the charted variables."""
     cohort, random = study.sets["ab"], np.random.default_rng(0)
-    charted = [at for at, one in enumerate(cohort.variables) if one.kind not in ("patient", "unused")]
+    charted = [
+        at for at, one in enumerate(cohort.variables) if one.kind not in ("patient", "unused")
+    ]
     removed = np.zeros((len(cohort), len(cohort.variables)), bool)
     for row in removed:
         row[random.choice(charted, len(charted) // 3, replace=False)] = True
@@ -159,7 +170,9 @@ def main(
             },
         ),
         "earlier": {
-            hour: compare(died, answers.by_hour[hour]["probability"], {"LightGBM": rivals.trees(hour)})
+            hour: compare(
+                died, answers.by_hour[hour]["probability"], {"LightGBM": rivals.trees(hour)}
+            )
             for hour in EARLY_HOURS
         },
         "third_removed": compare(
@@ -167,7 +180,9 @@ def main(
             study.once("third-removed", lambda: recipe_without(study, removed)),
             {"LightGBM": study.once("trees-hiding", lambda: rivals.trees_with_hiding(removed))},
         ),
-        "a_to_b": compare(on_b["died"], on_b["probability"], {"LightGBM": rivals.trees_from_a_to_b()}),
+        "a_to_b": compare(
+            on_b["died"], on_b["probability"], {"LightGBM": rivals.trees_from_a_to_b()}
+        ),
         "minute_feed": study.once("minute-feed", lambda: minute_feed(study)),
     }
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -49,7 +49,9 @@ def faults() -> Iterator[Fault]:
                 yield Fault(f"{variable.name} {unit_phrase(unit)}", [variable.name], change, unit)
     yield Fault("No laboratory values", [], partial(without, names=LABS))
     for start in (36, 18):
-        yield Fault(f"Feed stopped from hour {start} to {start + 12}", [], partial(gap, start=start))
+        yield Fault(
+            f"Feed stopped from hour {start} to {start + 12}", [], partial(gap, start=start)
+        )
     for name in ("HR", "SysABP", "NIMAP"):
         for start in (0, 24):
             change = partial(frozen, name=name, start=start)
@@ -64,7 +66,9 @@ def in_unit(stay: Stay, name: str, conversion: Conversion) -> Stay:
     factor, offset = conversion
     return _each(
         stay,
-        lambda one: one._replace(value=(float(one.value) - offset) / factor) if one.name == name else one,
+        lambda one: (
+            one._replace(value=(float(one.value) - offset) / factor) if one.name == name else one
+        ),
     )
 
 
@@ -80,7 +84,10 @@ def frozen(stay: Stay, name: str, start: float) -> Stay:
     """From `start` on, every reading repeats the first that was taken from then."""
     later = [one for one in stay.observations if one.name == name and one.hour >= start]
     stuck = next((one.value for one in later if one.value), None)
-    return _each(stay, lambda one: one._replace(value=stuck) if one.name == name and one.hour >= start else one)
+    return _each(
+        stay,
+        lambda one: one._replace(value=stuck) if one.name == name and one.hour >= start else one,
+    )
 
 
 def swapped(stay: Stay, pairs: Collection[tuple[str, str]]) -> Stay:

@@ -64,8 +64,13 @@ class Study:
     def folds(self) -> Iterator[tuple[Predictor, Cohort]]:
         """Yield each fold's stays, with the model that never saw them."""
         for fold in range(FOLDS):
-            yield self.trained_without(fold), self.sets["ab"].take(np.flatnonzero(self.fold == fold))
+            yield (
+                self.trained_without(fold),
+                self.sets["ab"].take(np.flatnonzero(self.fold == fold)),
+            )
 
     def answers(self) -> Answers:
         """Return the answers out of fold, in the order of the folds."""
-        return self.once("answers", lambda: Answers.pooled([answer(*pair) for pair in self.folds()]))
+        return self.once(
+            "answers", lambda: Answers.pooled([answer(*pair) for pair in self.folds()])
+        )

@@ -36,7 +36,9 @@ class TorchEngine:
         rows, steps, _ = sequence.shape
 
         x = sequence.transpose(0, 1).flatten(0, 1).expand(self.draws, -1, -1)  # [T, steps * B, I]
-        drive = torch.baddbmm(self._gate_bias, x, self._input_weight).view(self.draws, steps, rows, -1)
+        drive = torch.baddbmm(self._gate_bias, x, self._input_weight).view(
+            self.draws, steps, rows, -1
+        )
         h = c = drive.new_zeros(self.draws, rows, self._hidden_weight.size(1))  # [T, B, H]
         states = []
         for a in drive.unbind(1):

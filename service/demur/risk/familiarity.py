@@ -144,9 +144,13 @@ class Judge:
 
         # A pair is judged alone too: when the cuff's pressures are swapped as well, they make the
         # line's look right.
-        swap = gain[:, :count] + gain[:, :count].T + np.maximum(
-            _swap_given_others(precision, pull, scores[:, :count] - score),
-            _swap_alone(correlation, score, scores[:, :count]),
+        swap = (
+            gain[:, :count]
+            + gain[:, :count].T
+            + np.maximum(
+                _swap_given_others(precision, pull, scores[:, :count] - score),
+                _swap_alone(correlation, score, scores[:, :count]),
+            )
         )
         np.fill_diagonal(swap, anything)
         evidence[np.ix_(at, at)], evidence[at, total:] = swap, unit
@@ -192,7 +196,8 @@ def _swap_alone(correlation: Floats, score: Floats, swapped: Floats) -> Floats:
     """The same, with no regard to the other variables."""
     rho = np.clip(correlation, -0.99, 0.99)
     before, after = (
-        _log_density((a**2 - 2 * rho * a * a.T + a.T**2) / (1 - rho**2), 2) for a in (score, swapped)
+        _log_density((a**2 - 2 * rho * a * a.T + a.T**2) / (1 - rho**2), 2)
+        for a in (score, swapped)
     )
     return after - before
 

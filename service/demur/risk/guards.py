@@ -115,7 +115,10 @@ class Guards(Stored):
             start = changes[-1] + 1 if len(changes) else 0
             if len(set(series.step[start:].tolist())) < self.min_frozen_steps:
                 continue
-            hours, paced = series.hour[-1] - series.hour[start], _may_be_paced(stay, variables, index)
+            hours, paced = (
+                series.hour[-1] - series.hour[start],
+                _may_be_paced(stay, variables, index),
+            )
             if start == 0 or hours >= (self.max_paced_hours if paced else self.max_frozen_hours):
                 yield _stuck(variables[index], hours)
 

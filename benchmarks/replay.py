@@ -1,0 +1,89 @@
+"""Posts every record of an archive to a fresh service, and compares with `demur predict`."""
+
+import json
+import socket
+import subprocess
+import sys
+import tarfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import httpx
+import typer
+
+_DEMUR = str(Path(sys.executable).with_name("demur"))
+_FIGURES = ("mortality_probability", "aleatoric_variance", "epistemic_variance")
+
+
+class Replay(NamedTuple):
+    records: int
+    errors: int
+    largest_difference: float  # in the probability, a variance or the interval
+    other_differences: int  # answers that differ in anything else, such as a reason or a notice
+    requests_a_second: float
+
+
+def replay(archive: Path, clients: int) -> Replay:
+    with tarfile.open(archive) as packed:
+        records = [file.read() for member in packed if (file := packed.extractfile(member))]
+    with _service() as client, ThreadPoolExecutor(clients) as pool:
+        start = time.perf_counter()
+        responses = list(pool.map(lambda record: client.post("/predict", content=record), records))
+        seconds = time.perf_counter() - start
+    lines = subprocess.check_output([_DEMUR, "predict", archive, "--format", "jsonl"]).splitlines()
+
+    pairs = [
+        (_split(response.json()), _split(json.loads(line)))
+        for response, line in zip(responses, lines, strict=True)
+        if response.is_success
+    ]
+    return Replay(
+        records=len(records),
+        errors=len(records) - len(pairs),
+        largest_difference=max(
+            abs(a - b) for ours, theirs in pairs for a, b in zip(ours[0], theirs[0], strict=True)
+        ),
+        other_differences=sum(ours[1] != theirs[1] for ours, theirs in pairs),
+        requests_a_second=round(len(records) / seconds),
+    )
+
+
+def _split(answer: dict[str, Any]) -> tuple[list[float], dict[str, Any]]:
+    """Part the figures, which may differ in their last digits, from what must be equal."""
+    figures = [*map(answer.pop, _FIGURES), *answer.pop("interval")]
+    for reason in answer["defer_reasons"]:
+        del reason["value"]
+    return figures, answer
+
+
+@contextmanager
+def _service() -> Iterator[httpx.Client]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    with (
+        subprocess.Popen([_DEMUR, "serve", "--port", str(port)]) as server,
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}",
+            headers={"content-type": "text/csv"},
+            timeout=120,
+            transport=httpx.HTTPTransport(retries=8),  # to connect, while the service starts
+        ) as client,
+    ):
+        try:
+            client.get("/health/ready").raise_for_status()
+            yield client
+        finally:
+            server.terminate()
+
+
+def main(archive: Path, clients: int = 16) -> None:
+    """ARCHIVE is a .tar.gz of challenge records, such as set B."""
+    print(replay(archive, clients))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,92 @@
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import torch
+from hypothesis import settings
+from playwright.sync_api import sync_playwright
+
+import demur
+from demur.cli.main import main
+from demur.training.recipe import Recipe, Schedule
+from demur.training.train import train
+from tests import made_up
+from tests.programs import lacking, program
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return demur.load(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """The folder of a checkpoint that was trained on 600 made-up stays."""
+    folder = tmp_path_factory.mktemp("model")
+    recipe = Recipe(name="small", members=4, folds=4, draws=16, schedule=Schedule(epochs=4))
+    train(made_up.cohort(600), recipe, device="cpu").write(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small(small_model):
+    return demur.load(small_model, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of the challenge's sets A and B, which lies in DEMUR_TEST_DATA."""
+    if "DEMUR_TEST_DATA" not in os.environ:
+        lacking("DEMUR_TEST_DATA, a folder that holds physionet2012")
+    return Path(os.environ["DEMUR_TEST_DATA"]).resolve() / "physionet2012"
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(monkeypatch, capfd):
+    """Run the `demur` command in this process."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["demur", *map(str, arguments)])
+        monkeypatch.setenv("COLUMNS", "200")
+        with pytest.raises(SystemExit) as ended:
+            main()
+        sys.stdout.flush()
+        return Run(ended.value.code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def page():
+    """A page in Chromium. `page.problems` lists its errors and its requests to other hosts."""
+    arguments = ["--disable-background-networking", "--disable-component-update"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=arguments)
+        page = browser.new_page()
+        page.problems = []
+        page.on("pageerror", lambda error: page.problems.append(str(error)))
+
+        def refuse(route):
+            page.problems.append(route.request.url)
+            route.abort()
+
+        page.route(lambda url: not url.startswith(("http://127.0.0.1:", "file:")), refuse)
+        yield page
+        browser.close()

@@ -1,0 +1,21 @@
+"""The challenge's records. The shipped model was trained on them, so this measures no accuracy."""
+
+import numpy as np
+
+from benchmarks.data import cohort_of
+from benchmarks.replay import replay
+from demur.risk.reference import fingerprints
+from demur.risk.series import to_grids
+
+
+def test_all_records_load_and_are_those_that_the_model_was_trained_on(real_data, shipped):
+    cohort = cohort_of(real_data, "ab")
+    assert (len(cohort), cohort.died.sum()) == (8000, 1122)
+    prints = fingerprints(to_grids(cohort.stays, cohort.variables))
+    assert np.isin(prints, shipped.checkpoint.trained).all()
+
+
+def test_set_b_over_http_equals_the_command_line(real_data):
+    result = replay(real_data / "set-b.tar.gz", clients=16)
+    assert (result.records, result.errors, result.other_differences) == (4000, 0, 0)
+    assert result.largest_difference < 1e-6

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from benchmarks.breaking import in_unit
+from demur import InputError
+from demur.evaluation.answers import answer
+from demur.risk.deferral import Overrides
+from demur.risk.predictor import Predictor
+from demur.scores import observed_over_expected
+from demur.stays.cohort import match
+from demur.stays.outcomes import Outcome
+from demur.stays.variables import Conversion
+from demur.training.calibrate import Policy, calibrate
+from tests import made_up
+
+
+def test_a_sicker_hospital_gets_its_own_probabilities_and_thresholds(small):
+    local, later = (made_up.cohort(500, start, log_odds=1) for start in (10_000, 20_000))
+    policy = Policy(risk_threshold=0.5, deferral_budget=0.1)
+    checkpoint, warnings = calibrate(small, local, policy)
+    before, after = (answer(model, later).final for model in (small, Predictor(checkpoint)))
+
+    assert not warnings
+    assert observed_over_expected(before["died"], before["probability"]) > 1.5
+    assert observed_over_expected(after["died"], after["probability"]) == pytest.approx(1, abs=0.1)
+    assert after["deferred"].mean() == pytest.approx(0.1, abs=0.05)
+    assert checkpoint.manifest.thresholds.risk == 0.5
+    assert checkpoint.manifest.provenance.parent == small.model.version != checkpoint.version
+    for name in ("weights.safetensors", "draws.safetensors"):
+        assert checkpoint.content[name] == small.checkpoint.content[name]
+
+
+def test_the_cap_uses_no_stay_that_the_weights_or_the_calibration_saw(small):
+    seen, fresh = made_up.cohort(100), made_up.cohort(200, start=10_000)
+    both = type(seen)(
+        seen.variables, [*seen.stays, *fresh.stays], [*seen.outcomes, *fresh.outcomes]
+    )
+    checkpoint, warnings = calibrate(small, both, Policy(max_missed_deaths=0.1))
+    manifest = checkpoint.manifest
+
+    assert "100 of 300 stays were used in training" in " ".join(warnings)
+    assert (
+        manifest.thresholds.cap.deaths + manifest.provenance.calibrated_on.deaths
+        == fresh.died.sum()
+    )
+    assert Predictor(checkpoint, overrides=Overrides(risk_threshold=0.3)).thresholds.cap is None
+    with pytest.raises(InputError, match="too few deaths"):
+        calibrate(small, seen, Policy(max_missed_deaths=0.1))
+
+
+def test_a_wrong_unit_is_not_learnt_as_normal_in_silence(small):
+    stays, died = made_up.labelled(100, start=10_000)
+    wrong = [in_unit(stay, "Glucose", Conversion(18.016)) for stay in stays]
+    cohort = match(wrong, {key: Outcome(value) for key, value in died.items()}, made_up.VARIABLES)
+    checkpoint, warnings = calibrate(small, cohort, Policy())
+    assert "mmol/L" in warnings[-1]
+    assert np.mean(answer(Predictor(checkpoint), cohort).final["unfamiliar"]) < 0.1
