@@ -143,7 +143,6 @@ def minute_feed(study: Study) -> dict[str, float]:
 
 def main(
     data: Path,
-    out: Path = Path("benchmarks/results/accuracy.json"),
     recipe: Path | None = None,
     cache: Path = Path("runs"),
     every: int = 1,
@@ -157,7 +156,6 @@ def main(
     on_b = study.once("set-b", lambda: answer(study.trained_on_a(), study.sets["b"])).final
 
     results = {
-        "recipe": study.recipe,
         "trees": rivals.settings,
         "at_48_hours": compare(
             died,
@@ -185,8 +183,7 @@ def main(
         ),
         "minute_feed": study.once("minute-feed", lambda: minute_feed(study)),
     }
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_bytes(to_json(results, indent=1) + b"\n")
+    (study.folder / "accuracy.json").write_bytes(to_json(results, indent=1) + b"\n")
     for model, figures in results["at_48_hours"].items():
         print(f"{model:20}", *(f"{name} {figures[name].value:.4f}" for name in _SCORES))
 

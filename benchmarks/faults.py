@@ -60,7 +60,6 @@ def trial(predictor: Predictor, stays: Sequence[Stay], fault: Fault, most: int) 
 
 def main(
     data: Path,
-    out: Path = Path("benchmarks/results/faults.json"),
     recipe: Path | None = None,
     cache: Path = Path("runs"),
     every: int = 1,
@@ -76,8 +75,7 @@ def main(
         "sparse": flagged(predictor, stays, sparse),
         "faults": {fault.label: trial(predictor, stays, fault, most) for fault in faults()},
     }
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_bytes(to_json(results, indent=1) + b"\n")
+    (study.folder / "faults.json").write_bytes(to_json(results, indent=1) + b"\n")
     print(f"Flagged: {results['clean']:.1%} of clean stays, {results['sparse']:.1%} of sparse ones")
 
 

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_Job: TypeAlias = tuple[Item, "asyncio.Future[Result | Exception]"]
+_Job: TypeAlias = tuple[Item, asyncio.Future[Result | Exception]]
 
 
 class QueueFullError(Exception):

@@ -74,8 +74,9 @@ class Checkpoint:
             "calibrated": trained[:0] if calibrated is None else calibrated,
         }
         content = {
-            WEIGHTS: _save_members([member.state_dict() for member in members]),
-            DRAWS: _save_members(draws),
+            # Half precision halves the file, and its rounding is far below the draws' noise.
+            WEIGHTS: _save_members([member.state_dict() for member in members], torch.float16),
+            DRAWS: _save_members(draws, torch.float32),
             STAYS: save({key: torch.tensor(np.unique(hashes)) for key, hashes in stays.items()}),
         }
         checksums = {name: hashlib.sha256(data).hexdigest() for name, data in content.items()}
@@ -136,9 +137,9 @@ def _version(document: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _save_members(members: Sequence[Mapping[str, torch.Tensor]]) -> bytes:
+def _save_members(members: Sequence[Mapping[str, torch.Tensor]], dtype: torch.dtype) -> bytes:
     """Stack each tensor over the members."""
-    return save({name: torch.stack([member[name] for member in members]) for name in members[0]})
+    return save({name: torch.stack([one[name] for one in members]).to(dtype) for name in members[0]})
 
 
 def _by_member(stacked: Mapping[str, torch.Tensor], count: int) -> list[dict[str, torch.Tensor]]:
