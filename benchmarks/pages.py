@@ -87,7 +87,9 @@ def fill(page: Path, blocks: Mapping[str, str]) -> None:
     page.write_text(text, encoding="utf-8")
 
 
-def main(data: Path, recipe: Path | None = None, cache: Path = Path("runs"), every: int = 1) -> None:
+def main(
+    data: Path, recipe: Path | None = None, cache: Path = Path("runs"), every: int = 1
+) -> None:
     """Run from the repository's root, after benchmarks.accuracy and benchmarks.faults."""
     study = Study(data, read_recipe(recipe or shipped_folder() / "recipe.toml"), cache, every)
     answers, shipped = study.answers(), Checkpoint.read(shipped_folder())

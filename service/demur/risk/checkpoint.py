@@ -139,7 +139,9 @@ def _version(document: Mapping[str, Any]) -> str:
 
 def _save_members(members: Sequence[Mapping[str, torch.Tensor]], dtype: torch.dtype) -> bytes:
     """Stack each tensor over the members."""
-    return save({name: torch.stack([one[name] for one in members]).to(dtype) for name in members[0]})
+    return save(
+        {name: torch.stack([one[name] for one in members]).to(dtype) for name in members[0]}
+    )
 
 
 def _by_member(stacked: Mapping[str, torch.Tensor], count: int) -> list[dict[str, torch.Tensor]]:

@@ -12,8 +12,8 @@ from demur.risk.stored import Stored
 class Architecture(Stored):
     """The sizes and dropout rates of one member."""
 
-    lstm_units: int = Field(16, ge=1, le=1024)
-    branch_units: int = Field(64, ge=1, le=4096)
+    lstm_units: int = Field(32, ge=1, le=1024)
+    branch_units: int = Field(128, ge=1, le=4096)
     lstm_dropout: float = Field(0.3, ge=0, lt=1)
     branch_dropout: float = Field(0.3, ge=0, lt=1)
     head_dropout: float = Field(0.4, ge=0, lt=1)

@@ -16,10 +16,10 @@ from demur.stays.table import decode
 class Schedule(Stored):
     """How each member is fitted: AdamW under a one-cycle learning rate."""
 
-    epochs: int = Field(14, ge=1)
-    batch_size: int = Field(64, ge=1)
-    learning_rate: float = Field(3e-3, gt=0)
-    weight_decay: float = Field(0.05, ge=0)
+    epochs: int = Field(20, ge=1)
+    batch_size: int = Field(128, ge=1)
+    learning_rate: float = Field(5e-3, gt=0)
+    weight_decay: float = Field(0.2, ge=0)
     earlier_steps: int = Field(3, ge=1, le=48)  # scored in each stay and epoch, beside its last
     last_step_weight: float = Field(0.4, ge=0, le=1)
     extra_target_weight: float = Field(0.5, ge=0)
@@ -29,8 +29,8 @@ class Schedule(Stored):
 class Hiding(Stored):
     """How data are hidden in training, to prepare for hospitals that chart less."""
 
-    variables: float = Field(0.05, ge=0, le=0.5)  # the mean share of a stay's variables
-    thinned_stays: float = Field(0.2, ge=0, le=1)  # the share of stays that lose single values
+    variables: float = Field(0.1, ge=0, le=0.5)  # the mean share of a stay's variables
+    thinned_stays: float = Field(0.5, ge=0, le=1)  # the share of stays that lose single values
 
 
 class Recipe(Stored):
@@ -42,7 +42,7 @@ class Recipe(Stored):
     folds: int = Field(8, ge=2)
     draws: int = Field(64, ge=1, le=1024)
     risk_threshold: float = Field(0.2, gt=0, lt=1)
-    deferral_budget: float = Field(0.2, ge=0, lt=1)
+    deferral_budget: float = Field(0.185, ge=0, lt=1)
     derived: Derived = Derived()
     network: Architecture = Architecture()
     schedule: Schedule = Schedule()

@@ -7,8 +7,8 @@ import numpy as np
 
 from demur.risk.calibration import HOURS, rows_at
 from demur.risk.familiarity import Familiarity, Judge
-from demur.risk.levels import levels_of
 from demur.risk.guards import Guards
+from demur.risk.levels import levels_of
 from demur.risk.scorer import Scorer
 from demur.risk.series import to_grids
 from demur.scores import Flags, Floats
