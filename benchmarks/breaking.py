@@ -110,7 +110,7 @@ def sparse(stay: Stay) -> Stay:
 
 
 def every_minute(stay: Stay) -> Stay:
-    """Resend each vital sign's last reading every minute, until a new one comes or the stay ends."""
+    """Resend each vital sign's last reading every minute, until the next or the end."""
     readings = defaultdict(list)
     for one in sorted(stay.observations, key=lambda one: one.hour):
         if one.name in VITALS:

@@ -1,4 +1,4 @@
-"""The recipe under 5-fold cross-validation over sets A and B. Each fold runs all of `demur train`."""
+"""A recipe under 5-fold cross-validation on sets A and B. Each fold runs all of `demur train`."""
 
 import hashlib
 from collections.abc import Callable, Iterator

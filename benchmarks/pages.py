@@ -100,7 +100,8 @@ def main(
     source = shipped.manifest.provenance.trained_on
     blocks = {name: markdown(table) for name, table in tables_of(metrics).items()}
     blocks["version"] = (
-        f"Version `{shipped.version}`, trained on {source.stays:,} stays with {source.deaths:,} deaths."
+        f"Version `{shipped.version}`, "
+        f"trained on {source.stays:,} stays with {source.deaths:,} deaths."
     )
     blocks |= accuracy_blocks(json.loads((study.folder / "accuracy.json").read_bytes()))
     blocks |= fault_blocks(json.loads((study.folder / "faults.json").read_bytes()))
