@@ -42,6 +42,7 @@ STAY = Stay(
         "Export of bed 4\n\n" + RECORD.replace("\n", "\n,,\n"),
         RECORD.replace("Time,Parameter,Value", "TIME,parameter,Value").replace("Age", "AGE"),
         RECORD.replace("03:15", "3:15:00"),
+        RECORD.replace("900002", "900002.0").replace("ICUType,2", "ICUType,2.0"),
     ],
 )
 def test_a_record_as_people_save_it(tmp_path, text):
@@ -97,7 +98,7 @@ def test_both_forms_of_outcomes(tmp_path):
         "007": Outcome(True),
         "b": Outcome(False),
     }
-    text = "RecordID,SAPS-I,SOFA,Length_of_stay,Survival,In-hospital_death\n9,-1,4,12,11,1\n"
+    text = "RecordID,SAPS-I,SOFA,Length_of_stay,Survival,In-hospital_death\n9.0,-1,4,12,11,1\n"
     assert outcomes(tmp_path, text) == {"9": Outcome(True, True, 11, 12, None, 4)}
 
 

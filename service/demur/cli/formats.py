@@ -1,5 +1,6 @@
 """The ways in which `demur predict` writes its results to standard output."""
 
+import codecs
 import csv
 import sys
 from collections.abc import Iterable
@@ -31,7 +32,8 @@ def write_jsonl(results: Iterable[Result]) -> None:
 
 
 def write_csv(results: Iterable[Result]) -> None:
-    writer = csv.DictWriter(sys.stdout, _COLUMNS, extrasaction="ignore", lineterminator="\n")
+    output = codecs.getwriter("utf-8")(sys.stdout.buffer)
+    writer = csv.DictWriter(output, _COLUMNS, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for result in results:
         writer.writerow({name: _cell(value) for name, value in _flat(result).items()})

@@ -41,11 +41,11 @@ def parse_record(text: str) -> Stay:
             continue
         hour, key = _hour(row), name.casefold()
         if key == "recordid":
-            if stay_id not in (None, cell):
+            if stay_id not in (None, record_id(cell)):
                 raise InputError(f"line {row.line} starts a second record: send one at a time")
             if len(cell) > MAX_ID_LENGTH:
                 raise InputError(f"line {row.line}: RecordID is over {MAX_ID_LENGTH} characters")
-            stay_id = cell or None
+            stay_id = record_id(cell) or None
             continue
         value = number(cell)
         missing = not cell or value == _MISSING
@@ -57,6 +57,11 @@ def parse_record(text: str) -> Stay:
         if not missing:  # an unreadable descriptor lands here too, and cleaning gives the notice
             observations.append(Observation(hour, name, cell if value is None else value))
     return Stay(stay_id, Patient(**fields), observations, WINDOW_HOURS)
+
+
+def record_id(cell: str) -> str:
+    """A RecordID is a whole number, which a data frame may have saved as 900001.0."""
+    return re.sub(r"^([0-9]+)\.0+$", r"\1", cell)
 
 
 def _descriptor(field: str, value: float | None) -> float | str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from demur.errors import InputError
+from demur.stays.challenge import record_id
 from demur.stays.table import Row, decode, number, read_rows
 
 _HEADERS = (("RecordID", "In-hospital_death"), ("id", "died"))
@@ -62,7 +63,7 @@ def _read_row(row: Row) -> tuple[str, Outcome]:
             raise InputError(f"line {row.line}: {column} must be a number, or empty")
         return None if value is None or value < 0 else value
 
-    return stay_id, Outcome(
+    return record_id(stay_id) if id_column == "RecordID" else stay_id, Outcome(
         died=bool(died),
         followed_up="survival" in cells,
         survival_days=optional("survival"),
