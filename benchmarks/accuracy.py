@@ -134,11 +134,18 @@ def recipe_without(study: Study, removed: Flags) -> Floats:
 def minute_feed(study: Study) -> dict[str, float]:
     """How far the probability moves when the vital signs are resent every minute."""
     raw, changes = {stay.id: stay for stay in stays_of(study.data, "ab", study.every)}, []
+    spoilt = 0
     for predictor, cohort in study.folds():
         for stay in (raw[one.id] for one in cohort.stays[: max(2, _MINUTE_STAYS // study.every)]):
             before, after = predictor.predict_many([stay, every_minute(stay)])
             changes.append(abs(after.mortality_probability - before.mortality_probability))
-    return {"stays": len(changes), "mean": float(np.mean(changes)), "most": max(changes)}
+            spoilt += before.fit_to_show and not after.fit_to_show
+    return {
+        "stays": len(changes),
+        "mean": float(np.mean(changes)),
+        "most": max(changes),
+        "newly_flagged": spoilt / len(changes),
+    }
 
 
 def main(

@@ -11,7 +11,7 @@ from demur.risk.series import to_grids
 def test_all_records_load_and_are_those_that_the_model_was_trained_on(real_data, shipped):
     cohort = cohort_of(real_data, "ab")
     assert (len(cohort), cohort.died.sum()) == (8000, 1122)
-    prints = fingerprints(to_grids(cohort.stays, cohort.variables))
+    prints = fingerprints(to_grids(cohort.stays, cohort.variables), cohort.variables)
     assert np.isin(prints, shipped.checkpoint.trained).all()
 
 

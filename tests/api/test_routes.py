@@ -96,6 +96,7 @@ def test_a_bad_stay_in_a_batch_gets_an_error_in_its_place(client):
         ("/predict", '{"id": "\\ud800"}', JSON, 422, ["body"]),
         ("/predict", "[" * 100_000, JSON, 422, ["body"]),
         ("/predict", b"\xff\xfe", JSON, 422, ["body"]),
+        ("/predict", '{"stays": []}', JSON, 422, ["body", "stays"]),
         ("/predict", "", JSON, 422, ["body"]),
         (
             "/predict",

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from demur.evaluation.answers import answer
 from demur.evaluation.deferring import compare
 from demur.evaluation.metrics import measure
 from demur.evaluation.report import write_report
+from demur.risk.deferral import Overrides
+from demur.risk.predictor import Predictor
 from demur.stays.cohort import match
 from demur.stays.outcomes import Outcome
 from tests import made_up
@@ -62,14 +65,16 @@ def test_the_page_stands_alone_and_warns(report, page):
 
 
 def test_a_tiny_cohort_of_short_stays_gets_a_report_with_gaps(small, tmp_path):
-    stays = [made_up.stay(seed, hours=10) for seed in range(3)]
+    stays = [made_up.stay(seed, hours=10) for seed in range(12)]
     cohort = match(stays, {stay.id: Outcome(stay is stays[0]) for stay in stays}, small.variables)
-    answers = answer(small, cohort)
+    answers = answer(Predictor(small.checkpoint, overrides=Overrides(risk_threshold=0.3)), cohort)
     write_report(answers, measure(answers, small.model, None), tmp_path)
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert (metrics["overall"]["auroc"]["low"], list(metrics["by_hour"])) == (None, ["6", "12"])
     assert "end before hour 48" in metrics["warnings"][-1]
-    assert "nan" not in (tmp_path / "report.html").read_text().replace("base64", " ").split()
+    assert "replaced some of the checkpoint's thresholds" in metrics["warnings"][-2]
+    assert (metrics["thresholds"]["risk"], metrics["subgroups"]["sex"]) == (0.3, {})
+    assert not re.search(r"[> (]nan", (tmp_path / "report.html").read_text())
 
 
 def test_the_rivals_defer_as_many_stays(small):

@@ -1,6 +1,7 @@
 """Broken feeds, and patients whom the model is not for."""
 
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
@@ -28,6 +29,21 @@ def found(shipped):
 def having(stay, *observations, **patient):
     observations = [*stay.observations, *(Observation(*one) for one in observations)]
     return replace(stay, patient=replace(stay.patient, **patient), observations=observations)
+
+
+def changed(stay, names, start, stop, change):
+    """Apply `change` to the values of some variables between two hours."""
+    observations = [
+        one._replace(value=change(one.value))
+        if one.name in names and start < one.hour < stop
+        else one
+        for one in stay.observations
+    ]
+    return replace(stay, observations=observations)
+
+
+def silenced(stay, names, start, stop):
+    return changed(stay, names, start, stop, lambda _: None)
 
 
 def test_sparser_charting_is_no_fault(found):
@@ -66,9 +82,14 @@ def test_swapped_variables_are_named(found, pair):
         (Stay(hours=48), "Nothing usable"),
         (replace(WELL, hours=5.9), "too early"),
         (breaking.without(WELL, breaking.LABS), "No laboratory"),
-        (breaking.without(WELL, breaking.MONITORS), "No heart rate"),
+        (breaking.without(WELL, breaking.MONITORS), "Neither"),
         (breaking.gap(WELL, 36), "may have stopped"),
         (breaking.gap(WELL, 15), "Nothing at all"),
+        (breaking.gap(WELL, 0, hours=40), "Nothing at all"),
+        (breaking.without(WELL, ["HR"]), "No heart rate"),
+        (Stay(observations=[Observation(hour, "HR", 80 + hour) for hour in range(9)]), "Only 1"),
+        (silenced(WELL, breaking.MONITORS, 12, 36), "No vital signs were charted for 25"),
+        (silenced(WELL, ["NISysABP", "NIDiasABP"], 30, 48), "last blood pressure"),
         (having(breaking.without(WELL, ["HR"]), (1, "HR", 80), (2, "HR", 84)), "(HR)"),
         (
             having(breaking.without(WELL, breaking.MONITORS), (9, "HR", 80), (45, "HR", 84)),
@@ -91,16 +112,31 @@ def test_a_frozen_value(found, name, start):
 
 
 @pytest.mark.parametrize(
-    ("icu_type", "start", "frozen"),
-    [("cardiac_surgery", 34, False), ("cardiac_surgery", 24, True), ("medical", 34, True)],
+    ("name", "icu_type", "start", "stop", "hours", "frozen"),
+    [
+        ("HR", "medical", 34, 48, 48, True),
+        ("HR", "cardiac_surgery", 34, 48, 48, False),  # it may be paced
+        ("HR", "cardiac_surgery", 0, 8, 8, False),
+        ("HR", "cardiac_surgery", 24, 48, 48, True),
+        ("HR", "medical", 10, 24, 48, False),  # it has moved since
+        ("HR", "medical", 0, 44, 48, True),
+        ("NIDiasABP", "medical", 10, 24, 48, True),
+    ],
 )
-def test_a_paced_heart_may_keep_its_rate_for_longer(found, icu_type, start, frozen):
-    stay = breaking.frozen(having(WELL, (start, "HR", 80), icu_type=icu_type), "HR", start)
-    paced = [
-        one._replace(value=80) if one.name == "HR" and one.hour >= start else one
-        for one in stay.observations
-    ]
-    assert ("bad_data" in found(replace(stay, observations=paced))) == frozen
+def test_how_long_a_value_may_stand(found, name, icu_type, start, stop, hours, frozen):
+    stay = changed(having(WELL, icu_type=icu_type), [name], start, stop, lambda _: 80)
+    assert ("bad_data" in found(stay, hours=hours)) == frozen
+
+
+def test_a_unit_that_changes_late_in_the_stay(found):
+    stay = changed(WELL, ["Temp"], 30, 48, lambda value: 1.8 * value + 32)
+    assert "last 3 values of temperature" in found(stay)["bad_data"]
+
+
+def test_urine_as_a_running_total(found):
+    totals = count(80, 80)
+    stay = changed(WELL, ["Urine"], 0, 48, lambda _: next(totals))
+    assert "running total" in found(stay)["bad_data"]
 
 
 def test_one_stray_value_is_only_a_notice(found):

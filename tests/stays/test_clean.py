@@ -32,6 +32,8 @@ def values(stay):
         ("8480-6", 120, "mmHg", "NISysABP", 120),
         ("3091-6", 100, "mg/dL", "BUN", 46.64),
         ("WBC", 9, "K/uL", "WBC", 9),
+        ("HR", 80, "{beat}/min", "HR", 80),
+        ("ALT", 40, "[U]/L", "ALT", 40),
         ("ALT", 40, "IU/L", "ALT", 40),
         ("HR", " 80 ", None, "HR", 80),
     ],

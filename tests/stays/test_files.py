@@ -1,3 +1,4 @@
+import json
 import shutil
 import tarfile
 
@@ -118,8 +119,14 @@ def test_bad_outcomes(tmp_path, text, cause):
 
 @pytest.mark.parametrize(
     ("ids", "cause"),
-    [("ab", "1 of 2 stays have no outcome"), ("aa", "duplicate"), ([None], "no id")],
+    [
+        ("ab", "1 of 2 stays have no outcome, the first being .*1.json"),
+        ("aa", "1.json is a duplicate: it has the id of .*0.json"),
+        ([None], "0.json has no id"),
+    ],
 )
-def test_stays_that_do_not_match_their_outcomes(ids, cause):
+def test_stays_that_do_not_match_their_outcomes(tmp_path, ids, cause):
+    for place, stay_id in enumerate(ids):
+        (tmp_path / f"{place}.json").write_text(json.dumps({"id": stay_id}))
     with pytest.raises(InputError, match=cause):
-        match(map(Stay, ids), {"a": Outcome(True)}, VARIABLES)
+        match(read_stays([tmp_path]), {"a": Outcome(True)}, VARIABLES)

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from benchmarks.breaking import in_unit
-from demur import InputError
+from benchmarks.breaking import in_unit, swapped
+from demur import InputError, read_stay
 from demur.evaluation.answers import answer
 from demur.risk.deferral import Overrides
 from demur.risk.predictor import Predictor
@@ -44,6 +46,8 @@ def test_the_cap_uses_no_stay_that_the_weights_or_the_calibration_saw(small):
         == fresh.died.sum()
     )
     assert Predictor(checkpoint, overrides=Overrides(risk_threshold=0.3)).thresholds.cap is None
+    again = calibrate(Predictor(checkpoint), fresh, Policy()).checkpoint
+    assert again.manifest.thresholds.cap.share == 0.1
     with pytest.raises(InputError, match="too few deaths"):
         calibrate(small, seen, Policy(max_missed_deaths=0.1))
 
@@ -55,3 +59,19 @@ def test_a_wrong_unit_is_not_learnt_as_normal_in_silence(small):
     checkpoint, warnings = calibrate(small, cohort, Policy())
     assert "mmol/L" in warnings[-1]
     assert np.mean(answer(Predictor(checkpoint), cohort).final["unfamiliar"]) < 0.1
+
+
+def test_a_small_cohort_keeps_what_it_cannot_relearn(shipped):
+    checkpoint, _ = calibrate(shipped, made_up.cohort(60), Policy())
+    old, new = (one.manifest.familiarity.knots for one in (shipped.checkpoint, checkpoint))
+    assert (new["SysABP"] == old["SysABP"], new["HR"] == old["HR"]) == (True, False)
+    swap = swapped(read_stay(made_up.EXAMPLES / "sepsis.json"), [("SysABP", "DiasABP")])
+    assert "unfamiliar" in [one.code for one in Predictor(checkpoint).predict(swap).defer_reasons]
+
+
+def test_short_stays_get_a_warning_and_are_still_known_from_training(small):
+    cohort = made_up.cohort(100)
+    short = replace(cohort, stays=[stay.until(24) for stay in cohort.stays])
+    warnings = " ".join(calibrate(small, short, Policy()).warnings)
+    assert "beyond hour 24" in warnings
+    assert "100 of 100 stays were used in training" in warnings

@@ -20,12 +20,8 @@ STAY: dict[str, Any] = {
     ],
 }
 
-RECORD = """\
-Time,Parameter,Value
-00:00,RecordID,900001
-00:00,Age,58
-00:00,Gender,0
-00:30,HR,104
-01:00,BUN,15
-04:30,HR,91
-"""
+RECORD = "Time,Parameter,Value\n00:00,RecordID,900001\n00:00,Age,58\n01:00,BUN,15\n" + "".join(
+    f"{hour:02}:30,{name},{value}\n"
+    for hour in range(0, 48, 8)
+    for name, value in (("HR", 100 - hour // 2), ("NISysABP", 112 + hour // 4), ("GCS", 15))
+)

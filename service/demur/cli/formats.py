@@ -4,12 +4,11 @@ import codecs
 import csv
 import sys
 from collections.abc import Iterable
+from textwrap import wrap
 from typing import TypeAlias
 
 from pydantic_core import to_json
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
 from rich.text import Text
 
 from demur.cli.console import printable
@@ -40,38 +39,31 @@ def write_csv(results: Iterable[Result]) -> None:
 
 
 def write_table(results: Iterable[Result]) -> None:
-    figures = (
-        Column(name, justify="right", no_wrap=True) for name in ("Hours", "Death", "90% of draws")
-    )
-    table = Table(
-        Column("Stay", overflow="fold", max_width=24),
-        *figures,
-        Column("Risk", no_wrap=True),
-        Column("Notes", overflow="fold"),
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-    )
+    """Give each stay a row, and put what there is to say about it underneath."""
+    console = Console()
+
+    def row(risk: Text, death: str, interval: str, hours: str, stay: str) -> None:
+        risk.align("left", 9)
+        figures = f"{death:>9}{interval:>17}{hours:>7}  "
+        console.print(Text.assemble(risk, figures, printable(stay)), soft_wrap=True)
+
+    row(Text("Risk"), "Death", "90% of draws", "Hours", "Stay")
     for result in results:
-        stay = printable(result.id or "")
         if isinstance(result, Failure):
-            table.add_row(
-                stay, "", "", "", Text("error", _STYLES["error"]), printable(result.error)
-            )
-            continue
-        low, high = result.interval
-        shown = f"{result.mortality_probability:.1%}", f"{low:.1%} to {high:.1%}"
-        notes = [reason.message for reason in result.defer_reasons]
-        notes += ["Provisional."] * result.provisional
-        notes += [f"Notices: {_notices(result)}."] * bool(result.notices)
-        risk = result.risk or "deferred"
-        table.add_row(
-            stay,
-            f"{result.hours:.3g}",
-            *(shown if result.fit_to_show else ("withheld", "")),
-            Text(risk, _STYLES[risk]),
-            printable(" ".join(notes)),
-        )
-    Console().print(table)
+            row(Text("error", _STYLES["error"]), "", "", "", result.id or "")
+            notes = [result.error]
+        else:
+            risk, (low, high) = result.risk or "deferred", result.interval
+            death, interval = f"{result.mortality_probability:.1%}", f"{low:.1%} to {high:.1%}"
+            if not result.fit_to_show:
+                death, interval = "withheld", ""
+            stay = (result.id or "(no id)") + " (provisional)" * result.provisional
+            row(Text(risk, _STYLES[risk]), death, interval, f"{result.hours:.3g}", stay)
+            notes = [reason.message for reason in result.defer_reasons]
+            notes += [f"Notices: {_notices(result)}"] * bool(result.notices)
+        for note in notes:
+            for line in wrap(printable(note).plain, console.width - 4, break_long_words=False):
+                console.print(Text(f"    {line}", "dim"), soft_wrap=True)
 
 
 WRITERS = {"table": write_table, "jsonl": write_jsonl, "csv": write_csv}
@@ -91,10 +83,12 @@ def _flat(result: Result) -> dict[str, object]:
 
 
 def _notices(prediction: Prediction) -> str:
-    return ", ".join(
-        f"{notice.code} ({notice.name})" if notice.name else notice.code
-        for notice in prediction.notices
-    )
+    """List each code once, with its variables. After a cut, those would be nearly all."""
+    names: dict[str, list[str]] = {}
+    for notice in prediction.notices:
+        named = [notice.name] if notice.name and notice.code != "outside_window" else []
+        names.setdefault(notice.code, []).extend(named)
+    return "; ".join(f"{code} ({', '.join(of)})" if of else code for code, of in names.items())
 
 
 def _cell(value: object) -> object:

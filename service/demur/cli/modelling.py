@@ -176,7 +176,8 @@ def _write(checkpoint: "Checkpoint", out: Path) -> None:
     print(f"{manifest.name} {checkpoint.version}: high risk from {thresholds.risk:.3g} up")
     print(
         f"At {last.hour} hours: AUROC {last.auroc:.3f}, Brier score {last.brier:.4f}, "
-        f"{last.deferred:.1%} deferred, of {last.stays} stays with {last.deaths} deaths"
+        f"{last.called_high:.1%} called high risk and {last.deferred:.1%} deferred, "
+        f"of {last.stays} stays with {last.deaths} deaths"
     )
     print(f"Measured on: {manifest.quality.measured_on}")
     if cap := thresholds.cap:

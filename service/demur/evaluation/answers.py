@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.risk.calibration import HOURS, rows_at
+from demur.risk.deferral import Thresholds
 from demur.risk.prediction import Prediction, ReasonCode
 from demur.risk.predictor import Job, Predictor
 from demur.risk.reference import fingerprints
@@ -42,16 +43,16 @@ _PATIENT = np.dtype(
 class Answers:
     """The answers for a cohort, beside the outcomes."""
 
-    risk_threshold: float
+    thresholds: Thresholds  # in force
     final: Table  # each stay at its end, which is at most 48 hours
     patients: Table  # in the same order
     by_hour: dict[int, Table]  # the stays that count at each hour, cut there
 
     @classmethod
     def pooled(cls, parts: Sequence["Answers"]) -> "Answers":
-        """Join the folds of a cross-validation."""
+        """Join the folds of a cross-validation. The first one's thresholds stand for all."""
         return cls(
-            parts[0].risk_threshold,
+            parts[0].thresholds,
             np.concatenate([part.final for part in parts]),
             np.concatenate([part.patients for part in parts]),
             {hour: np.concatenate([part.by_hour[hour] for part in parts]) for hour in HOURS},
@@ -71,7 +72,7 @@ def answer(predictor: Predictor, cohort: Cohort, progress: Progress = lambda *_:
             table[at] = _row(prediction, died[rows[hour][at]])
             progress("Scoring", done := done + 1, total)
         final[rows[hour]] = table
-    return Answers(predictor.thresholds.risk, final, _patients(predictor, cohort), by_hour)
+    return Answers(predictor.thresholds, final, _patients(predictor, cohort), by_hour)
 
 
 def _row(prediction: Prediction, died: bool) -> tuple[float, ...]:
@@ -94,7 +95,7 @@ def _patients(predictor: Predictor, cohort: Cohort) -> Table:
         table[column] = [_group(stay, variables, name) for stay in cohort.stays]
     table["SAPS-I"] = [outcome.saps for outcome in cohort.outcomes]
     table["SOFA"] = [outcome.sofa for outcome in cohort.outcomes]
-    prints = fingerprints(to_grids(cohort.stays, variables))
+    prints = fingerprints(to_grids(cohort.stays, variables), variables)
     table["trained"] = np.isin(prints, predictor.checkpoint.trained)
     table["calibrated"] = np.isin(prints, predictor.checkpoint.calibrated)
     return table

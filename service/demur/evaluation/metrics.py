@@ -1,5 +1,6 @@
 """The contents of `metrics.json`. A figure that cannot be worked out is NaN, and null there."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from demur import scores
 from demur.evaluation.answers import AGE_BANDS, Answers, Progress, Table
 from demur.evaluation.deferring import Deferral, compare
+from demur.risk.deferral import Thresholds
 from demur.risk.prediction import ModelId
+from demur.risk.reference import SMALLEST_GROUP
 from demur.scores import Estimate, estimate
 from demur.stays.stay import WINDOW_HOURS
 
@@ -43,6 +46,7 @@ class SeverityScore:
 @dataclass(frozen=True)
 class Metrics:
     model: ModelId
+    thresholds: Thresholds
     cohort: str | None
     warnings: list[str]
     overall: Figures
@@ -58,7 +62,7 @@ def measure(
 ) -> Metrics:
     final, patients = answers.final, answers.patients
     groups = {column: _groups(patients[column]) for column in ("sex", "age", "icu_type")}
-    hours = {hour: table for hour, table in answers.by_hour.items() if len(table)}
+    hours = {hour: table for hour, table in answers.by_hour.items() if len(table) >= SMALLEST_GROUP}
     done, total = 0, 1 + len(hours) + sum(map(len, groups.values()))
 
     def counted(table: Table) -> Figures:
@@ -66,9 +70,10 @@ def measure(
         progress("Working out intervals", done := done + 1, total)
         return figures(table)
 
-    deferral = compare(final, answers.risk_threshold)
+    deferral = compare(final, answers.thresholds.risk)
     return Metrics(
         model=model,
+        thresholds=answers.thresholds,
         cohort=cohort,
         warnings=_warnings(answers, deferral),
         overall=counted(final),
@@ -121,7 +126,8 @@ def _severity(table: Table, score: scores.Floats) -> SeverityScore:
 
 def _groups(column: Table) -> list[str]:
     order = {name: place for place, name in enumerate([*AGE_BANDS, "unknown"], 1)}
-    return sorted(set(column), key=lambda name: (order.get(name, 0), name))
+    names = [name for name, count in Counter(column).items() if count >= SMALLEST_GROUP]
+    return sorted(names, key=lambda name: (order.get(name, 0), name))
 
 
 def _warnings(answers: Answers, deferral: Deferral) -> list[str]:
@@ -137,6 +143,11 @@ def _warnings(answers: Answers, deferral: Deferral) -> list[str]:
                 f"{seen} of {len(final)} stays were used in the model's {use}, so these figures "
                 "are better than new patients would get."
             )
+    if answers.thresholds.budget is None:
+        warnings.append(
+            "An option or a DEMUR_* variable has replaced some of the checkpoint's thresholds. "
+            "These figures hold only for a service with the same settings."
+        )
     if short := np.sum(final["hours"] <= WINDOW_HOURS - 1):
         warnings.append(
             f"{short} of {len(final)} stays end before hour {WINDOW_HOURS}, and are scored at "

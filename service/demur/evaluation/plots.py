@@ -8,7 +8,6 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from demur import scores
 from demur.evaluation.answers import Answers
@@ -31,12 +30,12 @@ _STAYS_IN_A_GROUP = 30  # the fewest, in the calibration plot
 def plot(name: str, answers: Answers) -> bytes:
     """Draw one of `PLOTS`."""
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(4.6, 3.7), layout="constrained")
+        figure = Figure(figsize=(4.6, 4.1), layout="constrained")
         axes = figure.subplots()
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")
         PLOTS[name](axes, answers)
-        axes.legend()
+        figure.legend(loc="outside lower center", ncols=2)
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return svg.getvalue()
 
@@ -98,7 +97,7 @@ def _missed_deaths(axes: Axes, answers: Answers) -> None:
 
 def _by_coverage(axes: Axes, answers: Answers, figure: Callable[[scores.Triage], float]) -> float:
     """Draw a figure as each rule defers up to half of the stays. Return it with none deferred."""
-    table, threshold = answers.final, answers.risk_threshold
+    table, threshold = answers.final, answers.thresholds.risk
     died, high = table["died"], table["probability"] >= threshold
     counts = np.linspace(0, len(table) // 2, 51).astype(int)
     colours = _ORANGE, _PINK, _GREEN, _BLUE

@@ -1,4 +1,4 @@
-"""Writing `report.html` and `metrics.json`. Neither holds any one patient's data."""
+"""Writing `report.html` and `metrics.json`. They hold figures about groups, and no id."""
 
 from base64 import b64encode
 from pathlib import Path
@@ -12,6 +12,7 @@ from demur.evaluation.answers import Answers
 from demur.evaluation.metrics import FEWEST_DEATHS, Metrics
 from demur.evaluation.plots import PLOTS, plot
 from demur.evaluation.tables import shown, tables_of
+from demur.risk.reference import SMALLEST_GROUP
 from demur.scores import RESAMPLES
 
 
@@ -33,6 +34,7 @@ def write_report(answers: Answers, metrics: Metrics, folder: Path) -> None:
         metrics=metrics,
         tables=tables_of(metrics),
         plots={name: b64encode(plot(name, answers)).decode() for name in PLOTS},
+        smallest_group=SMALLEST_GROUP,
         resamples=RESAMPLES,
         fewest_deaths=FEWEST_DEATHS,
     )

@@ -125,7 +125,7 @@ def _summaries(
     age = step[:, None] - latest_step(news)[row, step]
     return [
         last,
-        np.abs(last) - 0.8,  # centred: 0.8 is the mean size of a normal score
+        np.abs(last) - np.float32(0.8),  # centred: 0.8 is the mean size of a normal score
         last - first,
         average(_RECENT, filled),
         mean,

@@ -8,6 +8,7 @@ by which one of them is exceeded.
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from demur.scores import Floats
 from demur.stays.units import unit_phrase
 from demur.stays.variables import Variable, Variables
 
-_MIN_STAYS = 30  # that have a variable, for it to be tested
+_MIN_STAYS = 30  # that have a variable, for its levels to be fitted
 _TAILS = 12  # degrees of freedom: scores have Student's tails
 _CLEAR_SHIFT = math.log(3)
 _NO_EVIDENCE = -99.0
@@ -59,22 +60,26 @@ class Familiarity(Stored):
     def fit(cls, levels: Floats, variables: Variables) -> Self:
         """Fit on levels [stays, variables]."""
         columns = np.flatnonzero(np.isfinite(levels).sum(axis=0) >= _MIN_STAYS).tolist()
-        knots = np.array([fit_knots(levels[:, at]) for at in columns]).reshape(-1, len(KNOT_SCORES))
-        known = np.isfinite(levels[:, columns])
-        scores = np.where(known, normal_scores(knots, np.nan_to_num(levels[:, columns]).T)[0].T, 0)
-        # From the stays that have both, and drawn towards 0 where those are few.
-        squares = (scores**2).T @ known + _MIN_STAYS
-        correlation = scores.T @ scores / np.sqrt(squares * squares.T)
-        np.fill_diagonal(correlation, 1)
-        spectrum, axes = np.linalg.eigh(correlation)
-        correlation = axes * np.maximum(spectrum, 0.1) @ axes.T
-        plain = cls(
-            knots=dict(zip([variables[at].name for at in columns], knots.tolist(), strict=True)),
-            correlation=correlation.round(3).tolist(),
-            allowances=(),
-        )
+        knots = {variables[at].name: fit_knots(levels[:, at]) for at in columns}
+        correlation = _correlation(knots, levels[:, columns], prior=np.eye(len(knots)))
+        plain = cls(knots=knots, correlation=correlation, allowances=())
         allowances = plain.judge(variables).fit_allowances(levels).round(1).tolist()
         return cls(knots=plain.knots, correlation=plain.correlation, allowances=allowances)
+
+    def refit(self, levels: Floats, variables: Variables) -> Self:
+        """Follow another hospital's levels, and keep what they are too few to say.
+
+        The allowances lie far out in the tails, which takes thousands of stays, so they stay.
+        """
+        names = [variable.name for variable in variables]
+        levels = levels[:, [names.index(name) for name in self.knots]]
+        knots = {
+            name: fit_knots(column) if np.isfinite(column).sum() >= _MIN_STAYS else old
+            for (name, old), column in zip(self.knots.items(), levels.T, strict=True)
+        }
+        prior = np.array(self.correlation).reshape(len(knots), len(knots))
+        correlation = _correlation(knots, levels, prior)
+        return type(self)(knots=knots, correlation=correlation, allowances=self.allowances)
 
     def judge(self, variables: Variables) -> "Judge":
         return Judge(self, variables)
@@ -171,7 +176,7 @@ class Judge:
                 # A mistake that is always glaring needs no hair trigger.
                 glaring = min(self._evidence_when_made(levels, row, unit) - 2, _GLARING)
                 other[row, count + unit] = max(clear_unit[row, count + unit], glaring)
-        return other
+        return np.asarray(other)
 
     def _evidence_when_made(self, levels: Floats, row: int, unit: int) -> float:
         """The evidence that nearly every stay gives when a variable does come in another unit."""
@@ -179,6 +184,18 @@ class Judge:
         faulty[:, self._columns[row]] -= self._shifts[row, unit]
         found = [self.evidence(stay)[row, len(self._variables) + unit] for stay in faulty]
         return float(np.quantile(found, 0.01))
+
+
+def _correlation(
+    knots: Mapping[str, Sequence[float]], levels: Floats, prior: Floats
+) -> list[list[float]]:
+    """Estimate each entry from the stays that have both, drawn to `prior` where those are few."""
+    table, known = np.array(list(knots.values())).reshape(-1, len(KNOT_SCORES)), np.isfinite(levels)
+    scores = np.where(known, normal_scores(table, np.nan_to_num(levels).T)[0].T, 0)
+    squares = (scores**2).T @ known + _MIN_STAYS
+    correlation = (scores.T @ scores + _MIN_STAYS * prior) / np.sqrt(squares * squares.T)
+    spectrum, axes = np.linalg.eigh(correlation)
+    return list((axes * np.maximum(spectrum, 0.1) @ axes.T).round(3).tolist())
 
 
 def _swap_given_others(precision: Floats, pull: Floats, move: Floats) -> Floats:

@@ -10,11 +10,13 @@ import numpy as np
 
 from demur.risk.prediction import Reason, ReasonCode
 from demur.risk.stored import Stored
+from demur.scores import Floats
 from demur.stays.clean import CleanStay
 from demur.stays.units import unit_phrase
-from demur.stays.variables import Variable, Variables
+from demur.stays.variables import Variables
 
 _MOST_SENTENCES = 5
+_CHARTED = ("monitor", "bedside", "lab", "amount", "flag")
 _CARDIAC_UNITS = ("coronary", "cardiac_surgery")
 _PACED_RATES = (60, 70, 80, 90, 100)
 
@@ -30,21 +32,27 @@ class Guards(Stored):
 
     continuous: tuple[str, ...] = ()  # monitor variables that nearly every training stay has
     min_hours: float = 6
-    max_silent_hours: float = 11  # since the last vital sign, or the last of a continuous one
+    min_variables: int = 4
+    max_silent_hours: float = 11  # since the last vital sign, pressure, or continuous variable
     max_gap_hours: float = 12  # between two values of any variable
+    max_vitals_gap_hours: float = 24  # between two vital signs, or before the first of anything
     max_hours_between_vitals: float = 8  # on average
     max_hours_to_first_lab: float = 24
     min_unusable_values: int = 2  # and more than are usable
+    min_switched_values: int = 3  # after the last usable one, all fitting another unit
+    min_running_totals: int = 8
     min_frozen_steps: int = 3
     max_frozen_hours: float = 10
     max_paced_hours: float = 20  # for a round heart rate in a cardiac unit: a pacemaker's
+    max_past_rate_hours: float = 30  # for a heart rate that has moved since, as when pacing ends
     min_age: float = 18
 
     def reasons(self, stay: CleanStay, variables: Variables) -> list[Reason]:
         """Return one reason for each code that applies. Its message lists what was found."""
+        bad = self._unusable, self._running_totals, self._frozen
         findings: dict[ReasonCode, list[_Finding]] = {
             "insufficient_data": [*self._too_early(stay), *self._missing(stay, variables)],
-            "bad_data": [*self._unusable(stay, variables), *self._frozen(stay, variables)],
+            "bad_data": [finding for rule in bad for finding in rule(stay, variables)],
             "out_of_population": [*self._child(stay, variables)],
         }
         return [_reason(code, found) for code, found in findings.items() if found]
@@ -55,72 +63,119 @@ class Guards(Stored):
             yield _Finding(sentence, stay.hours, self.min_hours)
 
     def _missing(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
-        charted = _hours_of(stay, variables, ("monitor", "bedside", "lab", "amount", "flag"))
+        charted = _hours_of(stay, variables, _CHARTED)
         if not len(charted):
             yield _Finding("Nothing usable has been charted.")
             return
-        kinds = {variable.kind for variable in variables}
-        watched = ("monitor",) if "monitor" in kinds else kinds - {"patient"}
-        yield from self._vitals(stay, variables, _hours_of(stay, variables, watched))
-        if (gap := np.diff(charted).max(initial=0)) >= self.max_gap_hours:
-            sentence = f"Nothing at all was charted for {gap:.0f} hours of the stay."
-            yield _Finding(sentence, gap, self.max_gap_hours)
+        kinds = [variable.kind for variable in variables if variable.kind in _CHARTED]
+        vitals = _hours_of(stay, variables, ("monitor",)) if "monitor" in kinds else charted
+        if not len(vitals):
+            yield _Finding("Neither a heart rate nor a blood pressure has been charted.")
+        else:
+            yield from self._stopped(stay, variables, vitals)
+            yield from self._gaps(stay, charted, vitals)
+        count = sum(variables[index].kind in _CHARTED for index in stay.series)
+        if count < (needed := min(self.min_variables, len(kinds) // 2)):
+            yield _Finding(f"Only {count} of the model's variables have a value.", count, needed)
         due = "lab" in kinds and stay.hours >= self.max_hours_to_first_lab
         if due and not len(_hours_of(stay, variables, ("lab",))):
             yield _Finding("No laboratory results have arrived.")
 
-    def _vitals(
-        self, stay: CleanStay, variables: Variables, hours: np.ndarray
-    ) -> Iterator[_Finding]:
-        if not len(hours):
-            yield _Finding("No heart rate or blood pressure has been charted.")
-            return
-        latest = {"vital sign": hours[-1]} | {
-            f"value of {variables[index].label}": series.hour[-1]
-            for index, series in stay.series.items()
-            if variables[index].name in self.continuous
-        }
+    def _stopped(self, stay: CleanStay, variables: Variables, vitals: Floats) -> Iterator[_Finding]:
+        latest, pressures = {"vital sign": vitals[-1]}, []
+        for index, variable in enumerate(variables):
+            series = stay.series.get(index)
+            if series and variable.kind == "monitor" and variable.unit == "mm[Hg]":
+                pressures.append(series.hour[-1])  # any will do: lines come out, and cuffs go on
+            if variable.name not in self.continuous:
+                continue
+            if series:
+                latest[f"value of {variable.label}"] = series.hour[-1]
+            else:
+                yield _Finding(f"No {variable.label} has been charted.")
+        if pressures:
+            latest["blood pressure"] = max(pressures)
         for what, hour in latest.items():
             if (silent := stay.hours - hour) > self.max_silent_hours:
                 sentence = f"The last {what} is {silent:.0f} hours old: the feed may have stopped."
                 yield _Finding(sentence, silent, self.max_silent_hours)
                 return
-        steps, needed = len(np.unique(np.ceil(hours))), stay.hours // self.max_hours_between_vitals
-        if steps < needed:
+
+    def _gaps(self, stay: CleanStay, charted: Floats, vitals: Floats) -> Iterator[_Finding]:
+        gaps = (
+            ("Nothing at all was", np.diff(charted).max(initial=0), self.max_gap_hours),
+            ("Nothing at all was", charted[0], self.max_vitals_gap_hours),
+            ("No vital signs were", np.diff(vitals).max(initial=0), self.max_vitals_gap_hours),
+        )
+        for what, gap, limit in gaps:
+            if gap >= limit:
+                yield _Finding(f"{what} charted for {gap:.0f} hours of the stay.", gap, limit)
+                return
+        steps = len(np.unique(np.ceil(vitals)))
+        if steps < (needed := stay.hours // self.max_hours_between_vitals):
             sentence = f"Vital signs were charted in only {steps} of {stay.steps} hours."
             yield _Finding(sentence, steps, needed)
 
     def _unusable(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
         for index, rejected in stay.rejected.items():
-            variable, bad = variables[index], len(rejected.hour)
-            good = len(stay.series[index].hour) if index in stay.series else 0
-            if bad < self.min_unusable_values or bad <= good:
-                continue
-            sentence = f"{bad} of {bad + good} values of {variable.label} "
-            impossible = rejected.numbers
-            if 2 * len(impossible) < bad and not variable.categories:
-                sentence += "came in a unit that is not known."
-            else:
-                sentence += "are impossible."
-                if unit := variable.likely_unit(impossible):
-                    sentence += f" They were probably sent {unit_phrase(unit)}."
-            yield _Finding(sentence, bad / (bad + good), 0.5)
+            variable, kept = variables[index], stay.series.get(index)
+            bad, good = len(rejected.hour), len(kept.hour) if kept else 0
+            if bad >= self.min_unusable_values and bad > good:
+                sentence = f"{bad} of {bad + good} values of {variable.label} "
+                if 2 * len(rejected.numbers) < bad and not variable.categories:
+                    sentence += "came in a unit that is not known."
+                else:
+                    sentence += "are impossible."
+                    if unit := variable.likely_unit(rejected.numbers):
+                        sentence += f" They were probably sent {unit_phrase(unit)}."
+                yield _Finding(sentence, bad / (bad + good), 0.5)
+            elif kept:
+                since = rejected.value[(rejected.hour > kept.hour[-1]) & ~np.isnan(rejected.value)]
+                unit = variable.likely_unit(since.tolist())
+                if unit and len(since) >= self.min_switched_values:
+                    yield _Finding(
+                        f"The last {len(since)} values of {variable.label} are impossible. "
+                        f"They were probably sent {unit_phrase(unit)}."
+                    )
+
+    def _running_totals(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
+        for index, series in stay.series.items():
+            if variables[index].kind == "amount":
+                steps = np.diff(series.value)
+                if (steps >= 0).all() and (steps > 0).sum() >= self.min_running_totals:
+                    label = variables[index].label
+                    yield _Finding(f"The {label} only ever rises: it may be a running total.")
 
     def _frozen(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
-        """Find a last value that has stood for too long, or from the very first reading."""
+        """Find a value that has stood for too long, or in every reading that there is."""
         for index, series in stay.series.items():
             if variables[index].kind != "monitor":
                 continue
-            changes = np.flatnonzero(series.value != series.value[-1])
-            start = changes[-1] + 1 if len(changes) else 0
-            if len(set(series.step[start:].tolist())) < self.min_frozen_steps:
-                continue
-            hours, paced = (
-                series.hour[-1] - series.hour[start],
-                _may_be_paced(stay, variables, index),
-            )
-            if start == 0 or hours >= (self.max_paced_hours if paced else self.max_frozen_hours):
-                yield _stuck(variables[index], hours)
+            edges = np.flatnonzero(np.diff(series.value, prepend=np.nan, append=np.nan))
+            for run in np.flatnonzero(np.diff(edges) >= self.min_frozen_steps):
+                start, stop = edges[run : run + 2]
+                hours = series.hour[stop - 1] - series.hour[start]
+                limit = self._frozen_limit(stay, variables, index, start, stop)
+                if hours >= limit and len(set(series.step[start:stop])) >= self.min_frozen_steps:
+                    span = f"{hours:.0f} hours" if hours >= 1.5 else "over an hour"
+                    label = variables[index].label
+                    yield _Finding(f"The {label} did not change for {span}: it may be frozen.")
+                    break
+
+    def _frozen_limit(
+        self, stay: CleanStay, variables: Variables, index: int, start: int, stop: int
+    ) -> float:
+        """For how many hours the readings from `start` to `stop` may keep one value."""
+        values = stay.series[index].value
+        ongoing = stop == len(values)
+        if variables[index].name == "HR":
+            if values[start] in _PACED_RATES and _in_cardiac_unit(stay, variables):
+                return self.max_paced_hours if ongoing else np.inf
+            if not ongoing:
+                return self.max_past_rate_hours
+        if stop - start == self.min_frozen_steps and not ongoing:
+            return np.inf  # a few equal cuff readings, hours apart, come by chance
+        return 0 if ongoing and start == 0 else self.max_frozen_hours
 
     def _child(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
         if (index := variables.find("Age")) is None:
@@ -132,23 +187,17 @@ class Guards(Stored):
             yield _Finding(sentence, age, self.min_age)
 
 
-def _hours_of(stay: CleanStay, variables: Variables, kinds: Collection[str]) -> np.ndarray:
+def _hours_of(stay: CleanStay, variables: Variables, kinds: Collection[str]) -> Floats:
     """The sorted hours of all values of these kinds."""
     hours = [one.hour for index, one in stay.series.items() if variables[index].kind in kinds]
     return np.sort(np.concatenate([np.empty(0), *hours]))
 
 
-def _may_be_paced(stay: CleanStay, variables: Variables, index: int) -> bool:
-    unit = variables.find("ICUType")
-    if index != variables.find("HR") or unit is None or unit not in stay.series:
+def _in_cardiac_unit(stay: CleanStay, variables: Variables) -> bool:
+    index = variables.find("ICUType")
+    if index is None or index not in stay.series:
         return False
-    cardiac = variables[unit].categories[int(stay.series[unit].value[0])] in _CARDIAC_UNITS
-    return cardiac and stay.series[index].value[-1] in _PACED_RATES
-
-
-def _stuck(variable: Variable, hours: float) -> _Finding:
-    span = f"{hours:.0f} hours" if hours >= 1.5 else "over an hour"
-    return _Finding(f"The {variable.label} did not change at all for {span}: it may be frozen.")
+    return variables[index].categories[int(stay.series[index].value[0])] in _CARDIAC_UNITS
 
 
 def _reason(code: ReasonCode, found: list[_Finding]) -> Reason:

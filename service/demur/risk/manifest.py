@@ -51,7 +51,8 @@ class QualityAt(Stored):
     auroc: float
     auprc: float
     brier: float
-    deferred: float
+    deferred: float  # share of stays
+    called_high: float  # likewise
 
 
 class Quality(Stored):

@@ -120,6 +120,8 @@ class Predictor:
 
     def prepare(self, stay: Stay, hours: float | None, include: Collection[Include]) -> Job:
         """Do the part of the work that needs no batch, and that bad input can fail."""
+        if not isinstance(stay, Stay):
+            raise TypeError(f"expected a Stay, as from demur.read_stay, not {type(stay).__name__}")
         if not set(include) <= set(get_args(Include)):
             raise InputError(f"must be a list of any of {', '.join(get_args(Include))}", "include")
         return Job(clean(stay, self.variables, hours), include)

@@ -14,6 +14,9 @@ from demur.scores import Floats
 from demur.stays.clean import CleanStay
 from demur.stays.variables import Variables
 
+SMALLEST_GROUP = 10  # of stays: a figure about fewer says too much about each of them
+_EARLY_HOURS, _TELLING_VALUES = 6, 12
+
 PROBABILITY_EDGES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9, 1.0)
 ALEATORIC_EDGES = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.225, 0.25)
 EPISTEMIC_EDGES = (1e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.02, 0.03, 0.05, 0.25)
@@ -46,7 +49,7 @@ class Reference(Stored):
 
 
 def usual_values(stays: Sequence[CleanStay], variables: Variables) -> dict[str, Usual]:
-    """Describe each variable that some stay has."""
+    """Describe each variable that enough stays have."""
     levels = defaultdict(list)
     for stay in stays:
         for index, series in stay.series.items():
@@ -59,13 +62,20 @@ def usual_values(stays: Sequence[CleanStay], variables: Variables) -> dict[str, 
             share=round(len(values) / len(stays), 5), median=float(f"{np.median(values):.5g}")
         )
         for index, values in sorted(levels.items())
+        if len(values) >= SMALLEST_GROUP
     }
 
 
-def fingerprints(grids: Array) -> NDArray[np.int64]:
-    """Hash each stay's values to 8 bytes: enough to know it again, under any id or format."""
-    digests = (
-        hashlib.blake2b(np.nan_to_num(grid, nan=-1).astype("<f4").tobytes(), digest_size=8).digest()
-        for grid in grids
-    )
+def fingerprints(grids: Array, variables: Variables) -> NDArray[np.int64]:
+    """Hash each stay to 8 bytes, to know it again under any id and in any format.
+
+    Its first hours are enough if they are well charted, and then it is known when cut short too.
+    """
+    charted = np.array([variable.kind != "patient" for variable in variables])
+    digests = []
+    for grid in grids:
+        early = grid[:_EARLY_HOURS, charted]
+        values = early if np.isfinite(early).sum() >= _TELLING_VALUES else grid
+        data = np.nan_to_num(values, nan=-1).astype("<f4").tobytes()
+        digests.append(hashlib.blake2b(data, digest_size=8).digest())
     return np.frombuffer(b"".join(digests), "<i8")

@@ -51,20 +51,19 @@ def match(
     Leaving a stay out would bias the result unseen, so one that cannot be used is an error.
     """
     found: dict[str, CleanStay] = {}
-    unmatched = []
+    sources: dict[str, str] = {}
     for place, stay in enumerate(stays, 1):
         if isinstance(stay, Failure):
             raise InputError(stay.error)
+        source = stay.source or f"stay {place}"
         if stay.id is None:
-            raise InputError(f"stay number {place} has no id to match with an outcome")
+            raise InputError(f"{source} has no id to match with an outcome")
         if stay.id in found:
-            raise InputError(f"stay number {place} is a duplicate: an earlier stay has its id")
-        if stay.id not in outcomes:
-            unmatched.append(place)
-        found[stay.id] = clean(stay, variables)
-    if unmatched:
+            raise InputError(f"{source} is a duplicate: it has the id of {sources[stay.id]}")
+        found[stay.id], sources[stay.id] = clean(stay, variables), source
+    if unmatched := [source for key, source in sources.items() if key not in outcomes]:
         raise InputError(
-            f"{len(unmatched)} of {len(found)} stays have no outcome, the first being stay number "
+            f"{len(unmatched)} of {len(found)} stays have no outcome, the first being "
             f"{unmatched[0]}. Check that the ids match, or add the missing outcomes"
         )
     ids = sorted(found)

@@ -4,7 +4,7 @@ import os
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -97,7 +97,7 @@ def _read_file(file: IO[bytes], source: str) -> Iterator[Stay | Failure]:
             raise InputError(f"a file may have at most {MAX_BYTES // 2**20} MiB")
         text = decode(data)
         if not (source.lower().endswith(".json") or text.lstrip().startswith("{")):
-            yield parse_record(text)
+            yield replace(parse_record(text), source=source)
             return
         document = parse_json(text)
     except InputError as error:
@@ -105,8 +105,12 @@ def _read_file(file: IO[bytes], source: str) -> Iterator[Stay | Failure]:
         return
     is_batch = isinstance(document, dict) and list(document) == ["stays"]
     entries = document["stays"] if is_batch and isinstance(document["stays"], list) else [document]
-    for stay in map(parse_entry, entries):
-        yield stay if isinstance(stay, Stay) else _failure(source, stay.error, stay.id)
+    for place, stay in enumerate(map(parse_entry, entries), 1):
+        where = f"{source}, stay {place}" if is_batch else source
+        if isinstance(stay, Stay):
+            yield replace(stay, source=where)
+        else:
+            yield _failure(where, stay.error, stay.id)
 
 
 def _failure(source: str, error: str, stay_id: str | None = None) -> Failure:

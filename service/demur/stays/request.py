@@ -107,6 +107,8 @@ def parse_request(document: object) -> Stay:
     """Read one stay from parsed JSON."""
     if not isinstance(document, dict):
         raise InputError("a stay must be a JSON object", kind="dict_type")
+    if "stays" in document:
+        raise InputError("this is a batch: send it to /predict/batch", "stays")
     with refusing():
         request = StayRequest.model_validate(document)
     if len(request.observations) + sum(map(len, request.hourly.values())) > MAX_OBSERVATIONS:
@@ -136,7 +138,7 @@ def _hour(request: StayRequest, sent: ObservationRequest, at: int) -> float:
     hour, time = sent.get("hour"), sent.get("time")
     if request.admitted_at is None:
         if time is not None:
-            raise InputError("needs `admitted_at`, and no `hour`", "observations", at, "time")
+            raise InputError("timestamps need `admitted_at`", "observations", at, "time")
         if hour is None:
             raise InputError("Field required", "observations", at, "hour", kind="missing")
         return hour

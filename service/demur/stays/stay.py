@@ -1,7 +1,7 @@
 """An ICU stay as it was sent, before any value is judged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 WINDOW_HOURS = 48
@@ -40,3 +40,4 @@ class Stay:
     patient: Patient = Patient()
     observations: Sequence[Observation] = ()
     hours: float | None = None  # how much of the stay has passed
+    source: str | None = field(default=None, compare=False, repr=False)  # its file, for messages

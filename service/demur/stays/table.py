@@ -85,4 +85,7 @@ def _find_header(text: str, headers: Sequence[Collection[str]]) -> tuple[int, st
                         raise InputError(f"line {start} has the same heading twice")
                     return start, separator, names
     expected = " or ".join(f"`{','.join(header)}`" for header in headers)
-    raise InputError(f"no header row with the columns {expected} was found")
+    message = f"no header row with the columns {expected} was found"
+    if len(text) > 200 and len(text.splitlines()) == 1:
+        message += ". The text has no line breaks: with curl, send it by --data-binary"
+    raise InputError(message)

@@ -8,7 +8,7 @@ _NAMES = {
     "/min": ("bpm", "1/min", "beats/min", "breaths/min", "min-1"),
     "cel": ("c", "°c", "degc", "celsius"),
     "[degf]": ("f", "°f", "degf", "fahrenheit"),
-    "[iu]/l": ("iu/l", "units/l"),
+    "[iu]/l": ("iu/l", "units/l", "[u]/l"),
     "10*3/ul": ("k/ul", "thou/ul"),
     "10*3/mm3": ("k/mm3",),
     "/ul": ("cells/ul",),
@@ -35,6 +35,7 @@ _LABELS = {
     "a": "years",
 } | dict.fromkeys(("1", "[pH]", "{score}"), "")
 _POWER_OF_TEN = re.compile(r"^[x×*]?10[*^e]?(?=[39]/)")
+_COUNTED = re.compile(r"^\{[^{}]*\}(?=/)")  # what is counted, as in {beats}/min
 _MICRO = re.compile(r"μ|mc(?=g|l|mol)")
 
 
@@ -45,6 +46,7 @@ def unit_key(unit: str) -> str:
     """
     text = "".join(unicodedata.normalize("NFKC", unit.replace("º", "°")).casefold().split())
     text = _MICRO.sub("u", _POWER_OF_TEN.sub("10*", text))
+    text = _COUNTED.sub("", text)
     return _UCUM.get(text, text)
 
 

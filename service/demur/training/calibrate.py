@@ -1,13 +1,16 @@
 """Fitting a trained model to a hospital's own stays. The weights stay as they are."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from demur.errors import InputError
+from demur.risk.calibration import rows_at
 from demur.risk.checkpoint import Checkpoint
 from demur.risk.levels import levels_of
+from demur.risk.manifest import QualityAt
 from demur.risk.predictor import Predictor
 from demur.risk.reference import fingerprints, usual_values
 from demur.risk.series import to_grids
@@ -57,8 +60,10 @@ def calibrate(
     """Refit the calibration, the thresholds and the familiarity test."""
     parent, variables = predictor.checkpoint, cohort.variables
     old, cap = parent.manifest, policy.max_missed_deaths
+    if cap is None and policy.risk_threshold is None and old.thresholds.cap:
+        cap = old.thresholds.cap.share
     cohort.require(MIN_DEATHS, "calibration")
-    prints = fingerprints(to_grids(cohort.stays, variables))
+    prints = fingerprints(to_grids(cohort.stays, variables), variables)
     seen = np.isin(prints, parent.trained)
     warnings = _warnings(predictor, cohort, int(seen.sum()), capped=cap is not None)
     fitting, unseen = (cohort, None) if cap is None else _halves(cohort, seen, cap)
@@ -66,7 +71,7 @@ def calibrate(
     progress("Scoring", 0, 1)
     logits = raw_logits(predictor.scorer, fitting)
     progress("Scoring", 1, 1)
-    familiarity, judges = cross_fitted(fitting, progress)
+    familiarity, judges = cross_fitted(fitting, old.familiarity.refit, progress)
     taken = snapshots(fitting, logits, judges, old.guards, progress)
     calibration = fit_calibration(taken)
     budget = (
@@ -81,11 +86,7 @@ def calibrate(
         thresholds = fit_capped(taken, last, calibration, cap, budget)
 
     quality = measure(taken, calibration, thresholds, _MEASURED_ON)
-    if cap is None and (deferred := quality.by_hour[-1].deferred) > budget + 0.005:
-        warnings.append(
-            f"The checks alone defer {deferred:.1%} of these stays, which is over the budget of "
-            f"{budget:.1%}. No stay will be deferred as `uncertain`."
-        )
+    warnings += _shortfalls(quality.by_hour[-1], budget)
     usual = old.reference.variables | usual_values(fitting.stays, variables)
     origin = {"calibrated_on": source_of(fitting, label), "parent": parent.version}
     manifest = old.model_copy(
@@ -103,17 +104,30 @@ def calibrate(
 
 
 def _halves(cohort: Cohort, seen: np.ndarray, cap: float) -> tuple[Cohort, Cohort]:
-    """Split the stays that the weights never saw: one half to fit on, and one to set the cap."""
-    fresh = cohort.take(np.flatnonzero(~seen))
+    """Split the full stays that the weights never saw: half to fit on, half to set the cap."""
+    fresh = cohort.take(row for row in rows_at(WINDOW_HOURS, cohort.stays) if not seen[row])
     needed, deaths = 2 * max(MIN_DEATHS, deaths_needed(cap)), int(fresh.died.sum())
     if deaths < needed:
         raise InputError(
-            f"too few deaths for a cap of {cap:g}: it needs {needed} that the model was not "
-            f"trained on, and these stays have {deaths}"
+            f"too few deaths for a cap of {cap:g}: it needs {needed}, in stays that reach the "
+            f"end of the second day and that the model was not trained on, and there are {deaths}"
         )
     fresh.require(2 * MIN_DEATHS, "a cap on missed deaths")
     half = assign_folds(fresh.died, 2, seed=0)
     return fresh.take(np.flatnonzero(half == 0)), fresh.take(np.flatnonzero(half == 1))
+
+
+def _shortfalls(last: QualityAt, budget: float) -> Iterator[str]:
+    if last.hour < WINDOW_HOURS:
+        yield (
+            f"Too few stays last beyond hour {last.hour}, so that hour's calibration and "
+            "thresholds now serve for all later ones. Give longer stays if you can."
+        )
+    if last.deferred > budget + 0.005:
+        yield (
+            f"{last.deferred:.1%} of these stays are deferred, which is over the budget of "
+            f"{budget:.1%}. The checks of the data, and any cap, come before the budget."
+        )
 
 
 def _warnings(predictor: Predictor, cohort: Cohort, seen: int, *, capped: bool) -> list[str]:

@@ -70,7 +70,8 @@ def measure(
     by_hour = []
     for one in snapshots:
         spread = spread_of(one, calibration)
-        uncertain = spread.crossing_chance(thresholds.risk) > thresholds.uncertain(one.hours)
+        deferred = spread.crossing_chance(thresholds.risk) > thresholds.uncertain(one.hours)
+        deferred |= deferred_by_checks(one, spread, thresholds)
         by_hour.append(
             QualityAt(
                 hour=one.hour,
@@ -79,7 +80,8 @@ def measure(
                 auroc=round(auroc(one.died, spread.probability), 4),
                 auprc=round(auprc(one.died, spread.probability), 4),
                 brier=round(brier(one.died, spread.probability), 4),
-                deferred=round(np.mean(uncertain | deferred_by_checks(one, spread, thresholds)), 4),
+                deferred=round(np.mean(deferred), 4),
+                called_high=round(np.mean(~deferred & (spread.probability >= thresholds.risk)), 4),
             )
         )
     return Quality(measured_on=stays, by_hour=by_hour)

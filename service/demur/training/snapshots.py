@@ -1,6 +1,6 @@
 """A cohort as the model saw it at each hour: all that calibration and thresholds are fitted on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from demur.risk.scorer import Scorer
 from demur.risk.series import to_grids
 from demur.scores import Flags, Floats
 from demur.stays.cohort import Cohort
+from demur.stays.variables import Variables
 from demur.training.fit import Progress
 
 MIN_DEATHS = 10  # and as many survivors, for an hour to get a calibration of its own
@@ -39,14 +40,16 @@ def raw_logits(scorer: Scorer, cohort: Cohort) -> Floats:
     return scorer.logits(grids, row.ravel(), hours.ravel()).reshape(*hours.shape, -1)
 
 
-def cross_fitted(cohort: Cohort, progress: Progress) -> tuple[Familiarity, list[Judge]]:
+def cross_fitted(
+    cohort: Cohort, fit: Callable[[Floats, Variables], Familiarity], progress: Progress
+) -> tuple[Familiarity, list[Judge]]:
     """Fit the familiarity test, and find for each stay a judge that was fitted without it."""
     variables = cohort.variables
     levels = np.array([levels_of(stay, variables) for stay in cohort.stays])
     fold = np.arange(len(cohort)) % _FAMILIARITY_FOLDS
     tests = []
     for left_out in range(_FAMILIARITY_FOLDS + 1):  # the last leaves nothing out
-        tests.append(Familiarity.fit(levels[fold != left_out], variables))
+        tests.append(fit(levels[fold != left_out], variables))
         progress("Learning what is familiar", len(tests), _FAMILIARITY_FOLDS + 1)
     judges = [test.judge(variables) for test in tests]
     return tests[-1], [judges[own] for own in fold]

@@ -8,6 +8,7 @@ from demur.engine.device import choose_device
 from demur.risk.calibration import HOURS
 from demur.risk.checkpoint import Checkpoint
 from demur.risk.encoder import Encoder
+from demur.risk.familiarity import Familiarity
 from demur.risk.guards import Guards
 from demur.risk.manifest import Ensemble, Manifest, Provenance
 from demur.risk.reference import fingerprints, usual_values
@@ -57,7 +58,7 @@ def train(
     usual = usual_values(cohort.stays, variables)
     monitors = [one.name for one in variables if one.kind == "monitor" and one.name in usual]
     guards = Guards(continuous=[name for name in monitors if usual[name].share >= _NEARLY_ALL])
-    familiarity, judges = cross_fitted(cohort, progress)
+    familiarity, judges = cross_fitted(cohort, Familiarity.fit, progress)
     rows = np.flatnonzero(fold < folds)
     taken = snapshots(
         cohort.take(rows), logits[rows], [judges[at] for at in rows], guards, progress
@@ -83,4 +84,4 @@ def train(
         reference=reference_of(usual, taken[-1], calibration),
     )
     masks = stratified_draws(members, draws, recipe.seed)
-    return Checkpoint.assemble(manifest, members, masks, fingerprints(grids))
+    return Checkpoint.assemble(manifest, members, masks, fingerprints(grids, variables))
