@@ -56,7 +56,7 @@ def accuracy_blocks(results: Mapping[str, Any]) -> dict[str, str]:
         "minute-feed": (
             f"Over {minute['stays']} stays, the probability moves by {minute['mean']:.4f} on "
             f"average, and by {minute['most']:.3f} at most. "
-            f"But {minute['newly_flagged']:.0%} of them are newly flagged as a broken feed."
+            f"{minute['newly_flagged']:.1%} of them are newly flagged as a broken feed."
         ),
         "trees": ", ".join(f"`{key}={value}`" for key, value in results["trees"].items()) + ".",
     }

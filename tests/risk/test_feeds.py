@@ -49,6 +49,7 @@ def silenced(stay, names, start, stop):
 def test_sparser_charting_is_no_fault(found):
     assert found(WELL) == found(SEPSIS) == found(breaking.sparse(WELL)) == {}
     assert found(breaking.sparse(SEPSIS)) == {}
+    assert found(breaking.sparse(having(SEPSIS, (0.2, "NISysABP", 99)))) == {}  # before the line
 
 
 @pytest.mark.parametrize(
@@ -89,10 +90,9 @@ def test_swapped_variables_are_named(found, pair):
         (breaking.without(WELL, ["HR"]), "No heart rate"),
         (Stay(observations=[Observation(hour, "HR", 80 + hour) for hour in range(9)]), "Only 1"),
         (silenced(WELL, breaking.MONITORS, 12, 36), "No vital signs were charted for 25"),
-        (silenced(WELL, ["NISysABP", "NIDiasABP"], 30, 48), "last blood pressure"),
         (having(breaking.without(WELL, ["HR"]), (1, "HR", 80), (2, "HR", 84)), "(HR)"),
         (
-            having(breaking.without(WELL, breaking.MONITORS), (9, "HR", 80), (45, "HR", 84)),
+            having(breaking.without(WELL, breaking.MONITORS), (25, "HR", 80), (45, "HR", 84)),
             "only 2",
         ),
     ],
@@ -126,6 +126,13 @@ def test_a_frozen_value(found, name, start):
 def test_how_long_a_value_may_stand(found, name, icu_type, start, stop, hours, frozen):
     stay = changed(having(WELL, icu_type=icu_type), [name], start, stop, lambda _: 80)
     assert ("bad_data" in found(stay, hours=hours)) == frozen
+
+
+def test_a_monitor_may_resend_an_unused_cuff_while_the_line_moves(found):
+    cuff = having(SEPSIS, (0.2, "NISysABP", 99), (0.4, "NISysABP", 103))
+    assert found(breaking.every_minute(cuff)) == {}
+    no_line = breaking.without(cuff, breaking.ARTERIAL_LINE)
+    assert "frozen" in found(breaking.every_minute(no_line))["bad_data"]
 
 
 def test_a_unit_that_changes_late_in_the_stay(found):

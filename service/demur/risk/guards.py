@@ -19,6 +19,7 @@ _MOST_SENTENCES = 5
 _CHARTED = ("monitor", "bedside", "lab", "amount", "flag")
 _CARDIAC_UNITS = ("coronary", "cardiac_surgery")
 _PACED_RATES = (60, 70, 80, 90, 100)
+_RESENT_AN_HOUR = 10  # more readings than anyone charts
 
 
 class _Finding(NamedTuple):
@@ -33,7 +34,7 @@ class Guards(Stored):
     continuous: tuple[str, ...] = ()  # monitor variables that nearly every training stay has
     min_hours: float = 6
     min_variables: int = 4
-    max_silent_hours: float = 11  # since the last vital sign, pressure, or continuous variable
+    max_silent_hours: float = 11  # since the last vital sign, or the last of a continuous one
     max_gap_hours: float = 12  # between two values of any variable
     max_vitals_gap_hours: float = 24  # between two vital signs, or before the first of anything
     max_hours_between_vitals: float = 8  # on average
@@ -82,19 +83,15 @@ class Guards(Stored):
             yield _Finding("No laboratory results have arrived.")
 
     def _stopped(self, stay: CleanStay, variables: Variables, vitals: Floats) -> Iterator[_Finding]:
-        latest, pressures = {"vital sign": vitals[-1]}, []
+        # Pressures may fall silent: where the line's are not sent, the cuff's stop when it goes in.
+        latest = {"vital sign": vitals[-1]}
         for index, variable in enumerate(variables):
-            series = stay.series.get(index)
-            if series and variable.kind == "monitor" and variable.unit == "mm[Hg]":
-                pressures.append(series.hour[-1])  # any will do: lines come out, and cuffs go on
             if variable.name not in self.continuous:
                 continue
-            if series:
-                latest[f"value of {variable.label}"] = series.hour[-1]
+            if index in stay.series:
+                latest[f"value of {variable.label}"] = stay.series[index].hour[-1]
             else:
                 yield _Finding(f"No {variable.label} has been charted.")
-        if pressures:
-            latest["blood pressure"] = max(pressures)
         for what, hour in latest.items():
             if (silent := stay.hours - hour) > self.max_silent_hours:
                 sentence = f"The last {what} is {silent:.0f} hours old: the feed may have stopped."
@@ -156,7 +153,9 @@ class Guards(Stored):
                 start, stop = edges[run : run + 2]
                 hours = series.hour[stop - 1] - series.hour[start]
                 limit = self._frozen_limit(stay, variables, index, start, stop)
-                if hours >= limit and len(set(series.step[start:stop])) >= self.min_frozen_steps:
+                if hours < limit or len(set(series.step[start:stop])) < self.min_frozen_steps:
+                    continue
+                if not _resent_while_idle(stay, variables, index, series.hour[start:stop]):
                     span = f"{hours:.0f} hours" if hours >= 1.5 else "over an hour"
                     label = variables[index].label
                     yield _Finding(f"The {label} did not change for {span}: it may be frozen.")
@@ -191,6 +190,20 @@ def _hours_of(stay: CleanStay, variables: Variables, kinds: Collection[str]) -> 
     """The sorted hours of all values of these kinds."""
     hours = [one.hour for index, one in stay.series.items() if variables[index].kind in kinds]
     return np.sort(np.concatenate([np.empty(0), *hours]))
+
+
+def _resent_while_idle(stay: CleanStay, variables: Variables, index: int, hours: Floats) -> bool:
+    """Is this a monitor resending an unused cuff's last reading, while another pressure moves?
+
+    That hides nothing, and the encoder takes no repeat for news.
+    """
+    if len(hours) < _RESENT_AN_HOUR * (hours[-1] - hours[0]):
+        return False
+    return any(
+        len(np.unique(other.value[(hours[0] <= other.hour) & (other.hour <= hours[-1])])) > 2
+        for at, other in stay.series.items()
+        if (variables[at].kind, variables[at].unit) == ("monitor", variables[index].unit)
+    )
 
 
 def _in_cardiac_unit(stay: CleanStay, variables: Variables) -> bool:

@@ -13,7 +13,7 @@ from demur.risk.spread import Spread
 from demur.scores import Flags, Floats, auprc, auroc, brier
 from demur.training.snapshots import Snapshot
 
-HIGH_VARIANCE_SHARE = 0.01
+HIGH_VARIANCE_SHARE = 0.002  # these are nearly all high risk, so deferring more saves no death
 FEED_SHARE = 0.048  # of stays, for the plain rules and `unfamiliar` together
 UNFAMILIAR_SHARES = (0.005, 0.02)  # the least and the most that `unfamiliar` gets of it
 _NEVER_UNCERTAIN = 0.5  # no crossing chance is higher

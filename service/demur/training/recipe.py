@@ -42,7 +42,7 @@ class Recipe(Stored):
     folds: int = Field(8, ge=2)
     draws: int = Field(64, ge=1, le=1024)
     risk_threshold: float = Field(0.2, gt=0, lt=1)
-    deferral_budget: float = Field(0.185, ge=0, lt=1)
+    deferral_budget: float = Field(0.19, ge=0, lt=1)
     derived: Derived = Derived()
     network: Architecture = Architecture()
     schedule: Schedule = Schedule()
