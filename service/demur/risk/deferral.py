@@ -1,8 +1,9 @@
 """The three reasons to defer that have a fitted threshold."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
+import numpy as np
 from pydantic import Field
 
 from demur.risk.calibration import ByHour
@@ -10,10 +11,27 @@ from demur.risk.familiarity import Suspicion
 from demur.risk.prediction import Reason, ReasonCode
 from demur.risk.spread import Spread
 from demur.risk.stored import Stored
-from demur.scores import Floats
+from demur.scores import Flags, Floats
 
-_UNCERTAIN = "Too close to call: the model cannot tell whether this patient is at low or high risk."
-_HIGH_VARIANCE = "The model's estimates for this patient disagree far more than they usually do."
+_MESSAGES = {
+    "uncertain": (
+        "Too close to call: the model cannot tell whether this patient is at low or high risk."
+    ),
+    "high_variance": (
+        "The model's estimates for this patient disagree far more than they usually do."
+    ),
+}
+
+
+class Gauge(NamedTuple):
+    """One figure of N answers, and the threshold at each answer's hour."""
+
+    value: Floats
+    threshold: Floats
+
+    @property
+    def passed(self) -> Flags:
+        return self.value > self.threshold
 
 
 class Cap(Stored):
@@ -52,24 +70,25 @@ class Thresholds(Stored):
         }
         return self.model_copy(update=changes | {"budget": None, "cap": None}) if changes else self
 
+    def gauges(self, spread: Spread, evidence: Floats, hours: Floats) -> dict[ReasonCode, Gauge]:
+        """Set each answer's figures beside their thresholds."""
+        return {
+            "uncertain": Gauge(spread.crossing_chance(self.risk), self.uncertain(hours)),
+            "high_variance": Gauge(spread.epistemic, self.high_variance(hours)),
+            "unfamiliar": Gauge(evidence, self.unfamiliar(hours)),
+        }
+
     def reasons(
         self, spread: Spread, suspicions: Sequence[Suspicion], hours: Floats
     ) -> list[list[Reason]]:
         """Return the reasons that apply to each answer."""
-        chance = spread.crossing_chance(self.risk)
-        limits = self.uncertain(hours), self.high_variance(hours), self.unfamiliar(hours)
-        found = []
-        for row, (evidence, oddity) in enumerate(suspicions):
-            figures: tuple[tuple[ReasonCode, str, float], ...] = (
-                ("uncertain", _UNCERTAIN, chance[row]),
-                ("high_variance", _HIGH_VARIANCE, spread.epistemic[row]),
-                ("unfamiliar", oddity, evidence),
-            )
-            found.append(
-                [
-                    Reason(code=code, message=message, value=value, threshold=limit[row])
-                    for (code, message, value), limit in zip(figures, limits, strict=True)
-                    if value > limit[row] and message
-                ]
-            )
+        evidence = np.array([one.evidence for one in suspicions])
+        found: list[list[Reason]] = [[] for _ in suspicions]
+        for code, gauge in self.gauges(spread, evidence, hours).items():
+            for row in np.flatnonzero(gauge.passed).tolist():
+                if message := _MESSAGES.get(code, suspicions[row].message):
+                    value, limit = gauge.value[row], gauge.threshold[row]
+                    found[row].append(
+                        Reason(code=code, message=message, value=value, threshold=limit)
+                    )
         return found

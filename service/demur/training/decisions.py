@@ -59,8 +59,8 @@ def spread_of(one: Snapshot, calibration: Calibration) -> Spread:
 
 def deferred_by_checks(one: Snapshot, spread: Spread, thresholds: Thresholds) -> Flags:
     """Which stays are deferred whatever the risk threshold is?"""
-    unfamiliar = one.evidence > thresholds.unfamiliar(one.hours)
-    return one.guarded | unfamiliar | (spread.epistemic > thresholds.high_variance(one.hours))
+    gauges = thresholds.gauges(spread, one.evidence, one.hours)
+    return one.guarded | gauges["unfamiliar"].passed | gauges["high_variance"].passed
 
 
 def measure(
@@ -70,8 +70,8 @@ def measure(
     by_hour = []
     for one in snapshots:
         spread = spread_of(one, calibration)
-        deferred = spread.crossing_chance(thresholds.risk) > thresholds.uncertain(one.hours)
-        deferred |= deferred_by_checks(one, spread, thresholds)
+        gauges = thresholds.gauges(spread, one.evidence, one.hours).values()
+        deferred = one.guarded | np.any([gauge.passed for gauge in gauges], axis=0)
         by_hour.append(
             QualityAt(
                 hour=one.hour,

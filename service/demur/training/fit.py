@@ -11,6 +11,7 @@ from demur.engine.folded import Array
 from demur.errors import InputError
 from demur.risk.encoder import Encoder
 from demur.risk.network import Network
+from demur.risk.series import courses
 from demur.stays.cohort import Cohort
 from demur.stays.variables import Variables
 from demur.training.hiding import hide
@@ -42,7 +43,8 @@ def fit_members(
     random = np.random.default_rng(recipe.seed)
     lengths = np.array([stay.steps for stay in cohort.stays])
     targets = torch.tensor(targets_of(cohort.outcomes), device=device)
-    sequence, summary = _encode(encoder, cohort.variables, grids, lengths[:, None] - 1)
+    series = len(courses(grids[:1], cohort.variables, encoder.derived))
+    _, summary = _encode(encoder, cohort.variables, grids, lengths[:, None] - 1)
 
     members = []
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
@@ -50,9 +52,7 @@ def fit_members(
         for index in range(recipe.members):
             rows = np.flatnonzero(fold != index % recipe.folds)
             seed, power = int(random.integers(2**31)), recipe.schedule.relevance_power
-            scales = input_scales(
-                summary[rows, 0], cohort.died[rows], sequence.shape[2], power, seed
-            )
+            scales = input_scales(summary[rows, 0], cohort.died[rows], series, power, seed)
             first, second = (torch.tensor(scale, device=device) for scale in scales)
             members.append(
                 Member(recipe, torch.tensor(rows, device=device), (first, second), targets)

@@ -33,14 +33,14 @@ _LEAST_CONTEXT = 0.05  # the hour matters, although it is the same at the end of
 
 
 def input_scales(
-    summary: Array, died: NDArray[np.bool_], sequence_width: int, power: float, seed: int
+    summary: Array, died: NDArray[np.bool_], series: int, power: float, seed: int
 ) -> tuple[Array, Array]:
     """Return scales for the sequence's columns and the summary's, each with a mean square of 1.
 
     Args:
         summary: [stays, J] at the end of each stay.
         died: [stays]
-        sequence_width: The number of columns in the sequence.
+        series: S in the `Encoder`'s layout.
         power: The exponent on each relevance. 0 gives equal scales.
         seed: For the trees.
     """
@@ -49,9 +49,8 @@ def input_scales(
     shares = trees.predict(explained, pred_contrib=True, num_threads=1)
     relevance = np.asarray(shares)[:, :-1].std(axis=0)  # the last column is the intercept
 
-    count = (summary.shape[1] - sequence_width) // (SUMMARIES - 2)  # see `Encoder` for the layout
-    by_summary, context = np.split(relevance, [SUMMARIES * count])
-    by_series = np.linalg.norm(by_summary.reshape(SUMMARIES, count), axis=0)
+    by_summary, context = np.split(relevance, [SUMMARIES * series])
+    by_series = np.linalg.norm(by_summary.reshape(SUMMARIES, series), axis=0)
     context = np.maximum(context, _LEAST_CONTEXT)
 
     def scales(*parts: Array) -> Array:
