@@ -11,7 +11,7 @@ from demur.risk.calibration import HOURS, rows_at
 from demur.risk.deferral import Thresholds
 from demur.risk.prediction import Prediction, ReasonCode
 from demur.risk.predictor import Job, Predictor
-from demur.risk.reference import fingerprints
+from demur.risk.reference import recognised
 from demur.risk.series import to_grids
 from demur.risk.spread import Spread
 from demur.scores import logit
@@ -95,9 +95,9 @@ def _patients(predictor: Predictor, cohort: Cohort) -> Table:
         table[column] = [_group(stay, variables, name) for stay in cohort.stays]
     table["SAPS-I"] = [outcome.saps for outcome in cohort.outcomes]
     table["SOFA"] = [outcome.sofa for outcome in cohort.outcomes]
-    prints = fingerprints(to_grids(cohort.stays, variables), variables)
-    table["trained"] = np.isin(prints, predictor.checkpoint.trained)
-    table["calibrated"] = np.isin(prints, predictor.checkpoint.calibrated)
+    grids = to_grids(cohort.stays, variables)
+    table["trained"] = recognised(grids, variables, predictor.checkpoint.trained)
+    table["calibrated"] = recognised(grids, variables, predictor.checkpoint.calibrated)
     return table
 
 

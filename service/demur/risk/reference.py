@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from demur.engine.folded import Array
 from demur.risk.stored import Stored
-from demur.scores import Floats
+from demur.scores import Flags, Floats
 from demur.stays.clean import CleanStay
 from demur.stays.variables import Variables
 
@@ -71,11 +71,19 @@ def fingerprints(grids: Array, variables: Variables) -> NDArray[np.int64]:
 
     Its first hours are enough if they are well charted, and then it is known when cut short too.
     """
-    charted = np.array([variable.kind != "patient" for variable in variables])
     digests = []
-    for grid in grids:
-        early = grid[:_EARLY_HOURS, charted]
+    for grid, early in zip(grids, _charted(grids[:, :_EARLY_HOURS], variables), strict=True):
         values = early if np.isfinite(early).sum() >= _TELLING_VALUES else grid
         data = np.nan_to_num(values, nan=-1).astype("<f4").tobytes()
         digests.append(hashlib.blake2b(data, digest_size=8).digest())
     return np.frombuffer(b"".join(digests), "<i8")
+
+
+def recognised(grids: Array, variables: Variables, known: NDArray[np.int64]) -> Flags:
+    """Mark the stays that have a known fingerprint. Nearly empty ones can match by chance."""
+    telling = np.isfinite(_charted(grids, variables)).sum(axis=(1, 2)) >= _TELLING_VALUES
+    return np.asarray(telling & np.isin(fingerprints(grids, variables), known))
+
+
+def _charted(grids: Array, variables: Variables) -> Array:
+    return grids[:, :, [variable.kind != "patient" for variable in variables]]

@@ -12,7 +12,7 @@ from demur.risk.checkpoint import Checkpoint
 from demur.risk.levels import levels_of
 from demur.risk.manifest import QualityAt
 from demur.risk.predictor import Predictor
-from demur.risk.reference import fingerprints, usual_values
+from demur.risk.reference import fingerprints, recognised, usual_values
 from demur.risk.series import to_grids
 from demur.risk.stored import Stored
 from demur.stays.cohort import Cohort
@@ -63,8 +63,8 @@ def calibrate(
     if cap is None and policy.risk_threshold is None and old.thresholds.cap:
         cap = old.thresholds.cap.share
     cohort.require(MIN_DEATHS, "calibration")
-    prints = fingerprints(to_grids(cohort.stays, variables), variables)
-    seen = np.isin(prints, parent.trained)
+    grids = to_grids(cohort.stays, variables)
+    prints, seen = fingerprints(grids, variables), recognised(grids, variables, parent.trained)
     warnings = _warnings(predictor, cohort, int(seen.sum()), capped=cap is not None)
     fitting, unseen = (cohort, None) if cap is None else _halves(cohort, seen, cap)
 
