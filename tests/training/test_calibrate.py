@@ -8,6 +8,8 @@ from demur import InputError, read_stay
 from demur.evaluation.answers import answer
 from demur.risk.deferral import Overrides
 from demur.risk.predictor import Predictor
+from demur.risk.reference import fingerprints
+from demur.risk.series import to_grids
 from demur.scores import observed_over_expected
 from demur.stays.cohort import match
 from demur.stays.outcomes import Outcome
@@ -50,6 +52,16 @@ def test_the_cap_uses_no_stay_that_the_weights_or_the_calibration_saw(small):
     assert again.manifest.thresholds.cap.share == 0.1
     with pytest.raises(InputError, match="too few deaths"):
         calibrate(small, seen, Policy(max_missed_deaths=0.1))
+
+
+def test_a_cap_leaves_out_empty_stays_that_may_have_been_trained_on(small):
+    stays, died = made_up.labelled(200, start=10_000)
+    outcomes = {key: Outcome(value) for key, value in died.items()}
+    empty = match([replace(one, observations=[]) for one in stays], outcomes, small.variables)
+    prints = fingerprints(to_grids(empty.stays, empty.variables), empty.variables)
+    trained_on_them = Predictor(replace(small.checkpoint, trained=prints))
+    with pytest.raises(InputError, match=r"too few deaths.*there are 0"):
+        calibrate(trained_on_them, empty, Policy(max_missed_deaths=0.1))
 
 
 def test_a_wrong_unit_is_not_learnt_as_normal_in_silence(small):

@@ -64,9 +64,11 @@ def calibrate(
         cap = old.thresholds.cap.share
     cohort.require(MIN_DEATHS, "calibration")
     grids = to_grids(cohort.stays, variables)
-    prints, seen = fingerprints(grids, variables), recognised(grids, variables, parent.trained)
-    warnings = _warnings(predictor, cohort, int(seen.sum()), capped=cap is not None)
-    fitting, unseen = (cohort, None) if cap is None else _halves(cohort, seen, cap)
+    seen = int(recognised(grids, variables, parent.trained).sum())
+    warnings = _warnings(predictor, cohort, seen, capped=cap is not None)
+    prints = fingerprints(grids, variables)
+    maybe_seen = np.isin(prints, parent.trained)  # a guarantee leaves out chance matches too
+    fitting, unseen = (cohort, None) if cap is None else _halves(cohort, maybe_seen, cap)
 
     progress("Scoring", 0, 1)
     logits = raw_logits(predictor.scorer, fitting)
