@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from demur.risk.reference import fingerprints, recognised
+from demur.risk.reference import distinctive, fingerprints
 from demur.risk.series import to_grids
 from demur.stays.clean import clean
 from tests import made_up
@@ -10,7 +10,8 @@ from tests import made_up
 
 def is_recognised(stay, known, variables):
     grids = to_grids([clean(one, variables) for one in (stay, known)], variables)
-    return recognised(grids[:1], variables, fingerprints(grids[1:], variables)).item()
+    first, second = fingerprints(grids, variables)
+    return first == second and distinctive(grids, variables)[0]
 
 
 def test_a_stay_is_recognised_under_another_id_and_another_stay_is_not(small):

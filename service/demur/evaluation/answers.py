@@ -11,7 +11,7 @@ from demur.risk.calibration import HOURS, rows_at
 from demur.risk.deferral import Thresholds
 from demur.risk.prediction import Prediction, ReasonCode
 from demur.risk.predictor import Job, Predictor
-from demur.risk.reference import recognised
+from demur.risk.reference import distinctive, fingerprints
 from demur.risk.series import to_grids
 from demur.risk.spread import Spread
 from demur.scores import logit
@@ -96,8 +96,9 @@ def _patients(predictor: Predictor, cohort: Cohort) -> Table:
     table["SAPS-I"] = [outcome.saps for outcome in cohort.outcomes]
     table["SOFA"] = [outcome.sofa for outcome in cohort.outcomes]
     grids = to_grids(cohort.stays, variables)
-    table["trained"] = recognised(grids, variables, predictor.checkpoint.trained)
-    table["calibrated"] = recognised(grids, variables, predictor.checkpoint.calibrated)
+    prints, sure = fingerprints(grids, variables), distinctive(grids, variables)
+    table["trained"] = sure & np.isin(prints, predictor.checkpoint.trained)
+    table["calibrated"] = sure & np.isin(prints, predictor.checkpoint.calibrated)
     return table
 
 

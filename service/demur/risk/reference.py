@@ -79,10 +79,9 @@ def fingerprints(grids: Array, variables: Variables) -> NDArray[np.int64]:
     return np.frombuffer(b"".join(digests), "<i8")
 
 
-def recognised(grids: Array, variables: Variables, known: NDArray[np.int64]) -> Flags:
-    """Mark the stays that have a known fingerprint. Nearly empty ones can match by chance."""
-    telling = np.isfinite(_charted(grids, variables)).sum(axis=(1, 2)) >= _TELLING_VALUES
-    return np.asarray(telling & np.isin(fingerprints(grids, variables), known))
+def distinctive(grids: Array, variables: Variables) -> Flags:
+    """Mark the stays that a fingerprint identifies. Nearly empty ones can match by chance."""
+    return np.asarray(np.isfinite(_charted(grids, variables)).sum(axis=(1, 2)) >= _TELLING_VALUES)
 
 
 def _charted(grids: Array, variables: Variables) -> Array:

@@ -12,7 +12,7 @@ from demur.risk.checkpoint import Checkpoint
 from demur.risk.levels import levels_of
 from demur.risk.manifest import QualityAt
 from demur.risk.predictor import Predictor
-from demur.risk.reference import fingerprints, recognised, usual_values
+from demur.risk.reference import distinctive, fingerprints, usual_values
 from demur.risk.series import to_grids
 from demur.risk.stored import Stored
 from demur.stays.cohort import Cohort
@@ -64,10 +64,10 @@ def calibrate(
         cap = old.thresholds.cap.share
     cohort.require(MIN_DEATHS, "calibration")
     grids = to_grids(cohort.stays, variables)
-    seen = int(recognised(grids, variables, parent.trained).sum())
-    warnings = _warnings(predictor, cohort, seen, capped=cap is not None)
     prints = fingerprints(grids, variables)
     maybe_seen = np.isin(prints, parent.trained)  # a guarantee leaves out chance matches too
+    seen = int((maybe_seen & distinctive(grids, variables)).sum())
+    warnings = _warnings(predictor, cohort, seen, capped=cap is not None)
     fitting, unseen = (cohort, None) if cap is None else _halves(cohort, maybe_seen, cap)
 
     progress("Scoring", 0, 1)
