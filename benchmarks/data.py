@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from demur.errors import InputError
 from demur.stays.cohort import Cohort, match
-from demur.stays.files import Failure, read_stays
+from demur.stays.files import Failure, read_entries
 from demur.stays.outcomes import read_outcomes
 from demur.stays.stay import Stay
 from demur.stays.variables import challenge_variables
@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 def stays_of(data: Path, sets: str, every: int = 1) -> Iterator[Stay]:
     """Yield the stays of `sets`, such as "ab", from the folder that `demur download` fills."""
     for name in sets:
-        for stay in islice(read_stays([data / f"set-{name}.tar.gz"]), 0, None, every):
+        for stay in islice(read_entries([data / f"set-{name}.tar.gz"]), 0, None, every):
             if isinstance(stay, Failure):
                 raise InputError(stay.error)
             yield stay

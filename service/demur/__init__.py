@@ -11,7 +11,7 @@ from demur.errors import CheckpointError, DemurError, DeviceError, InputError
 if TYPE_CHECKING:
     from demur.risk.prediction import Prediction
     from demur.risk.predictor import Predictor, load
-    from demur.stays.files import read_stay
+    from demur.stays.files import read_stay, read_stays
     from demur.stays.stay import Observation, Patient, Stay
 
 __version__ = "0.1.0"
@@ -27,6 +27,7 @@ __all__ = [
     "Stay",
     "load",
     "read_stay",
+    "read_stays",
 ]
 
 _HOMES = {
@@ -37,6 +38,7 @@ _HOMES = {
     "Stay": "stays.stay",
     "load": "risk.predictor",
     "read_stay": "stays.files",
+    "read_stays": "stays.files",
 }
 
 

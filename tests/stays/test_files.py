@@ -5,9 +5,9 @@ import tarfile
 import pytest
 
 from demur import InputError, Observation, Patient, Stay, read_stay
-from demur.stays.challenge import parse_record
+from demur.stays.files import parse_record
 from demur.stays.cohort import match
-from demur.stays.files import Failure, read_stays
+from demur.stays.files import Failure, read_entries
 from demur.stays.outcomes import Outcome, read_outcomes
 from tests.made_up import EXAMPLES, VARIABLES
 
@@ -71,19 +71,19 @@ def test_a_folder_and_an_archive_give_the_same_stays(tmp_path):
     (tmp_path / "stays" / ".DS_Store").write_bytes(b"\xff")
     with tarfile.open(tmp_path / "stays.tar.gz", "w:gz") as archive:
         archive.add(tmp_path / "stays", "stays")
-    stays = list(read_stays([tmp_path / "stays"]))
+    stays = list(read_entries([tmp_path / "stays"]))
     assert [stay.id for stay in stays] == ["900001", "made-up-recovery", "made-up-sepsis"]
-    assert list(read_stays([tmp_path / "stays.tar.gz"])) == stays
+    assert list(read_entries([tmp_path / "stays.tar.gz"])) == stays
 
     (tmp_path / "cut.tar.gz").write_bytes((tmp_path / "stays.tar.gz").read_bytes()[:-9])
-    assert "damaged" in list(read_stays([tmp_path / "cut.tar.gz"]))[-1].error
+    assert "damaged" in list(read_entries([tmp_path / "cut.tar.gz"]))[-1].error
 
 
 def test_a_bad_file_does_not_stop_the_rest(tmp_path):
     (tmp_path / "a.json").write_text("{")
     (tmp_path / "b.txt").write_bytes(RECORD.encode("utf-16"))
     (tmp_path / "c.txt").write_text(RECORD)
-    *failures, stay, missing = read_stays([tmp_path, tmp_path / "gone"])
+    *failures, stay, missing = read_entries([tmp_path, tmp_path / "gone"])
     assert [(type(one), one.id) for one in failures] == [(Failure, "a.json"), (Failure, "b.txt")]
     assert stay == STAY
     assert "No such file" in missing.error
@@ -129,4 +129,4 @@ def test_stays_that_do_not_match_their_outcomes(tmp_path, ids, cause):
     for place, stay_id in enumerate(ids):
         (tmp_path / f"{place}.json").write_text(json.dumps({"id": stay_id}))
     with pytest.raises(InputError, match=cause):
-        match(read_stays([tmp_path]), {"a": Outcome(True)}, VARIABLES)
+        match(read_entries([tmp_path]), {"a": Outcome(True)}, VARIABLES)

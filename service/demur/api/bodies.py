@@ -10,8 +10,7 @@ from demur.api.errors import RefusalError
 from demur.api.schemas import MAX_BATCH, Options
 from demur.errors import InputError
 from demur.risk.predictor import Job, Predictor
-from demur.stays.challenge import parse_record
-from demur.stays.files import MAX_BYTES, Failure, parse_entry
+from demur.stays.files import MAX_BYTES, Failure, parse_entry, parse_record
 from demur.stays.request import parse_json, parse_request
 from demur.stays.table import decode
 

@@ -61,4 +61,7 @@ class Service:
     def _cost(self, job: Job) -> int:
         if "drivers" in job.include:  # they score the stay again twice for each variable
             return self.predictor.scorer.batch_size
-        return _TRAJECTORY_COST if "trajectory" in job.include else 1
+        if "trajectory" not in job.include:
+            return 1
+        causal = self.predictor.checkpoint.manifest.network.causal
+        return _TRAJECTORY_COST if causal else job.stay.steps

@@ -1,6 +1,7 @@
 """`demur train`, `evaluate`, `calibrate` and `download`"""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from demur.risk.checkpoint import Checkpoint
     from demur.stays.cohort import Cohort
     from demur.stays.files import Failure
-    from demur.stays.variables import Variables
+    from demur.stays.variables import TableName, Variables
 
 PHYSIONET = "https://physionet.org/files/challenge-2012/1.0.0/"
 
@@ -27,9 +28,16 @@ def train(
     recipe: Annotated[
         Path | None, Option(metavar="FILE", help="A TOML recipe.", show_default="the shipped one")
     ] = None,
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="In place of a key of the recipe. May repeat."),
+    ] = None,
     seed: Annotated[
         int | None, Option(min=0, max=2**32 - 1, help="In place of the recipe's.")
     ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from the last epoch of an interrupted run in --out.")
+    ] = False,
     device: options.Device = "auto",
     cohort: options.CohortName = None,
 ) -> None:
@@ -38,19 +46,34 @@ def train(
 
     from demur.engine.device import choose_device
     from demur.risk.checkpoint import reserve, shipped_folder
-    from demur.stays.variables import challenge_variables
+    from demur.risk.series import Derived
+    from demur.stays.variables import built_in_variables
     from demur.training.recipe import read_recipe
-    from demur.training.train import train
+    from demur.training.resuming import STATE
+    from demur.training.train import UNCALIBRATED, train
 
-    plan = read_recipe(recipe or shipped_folder() / "recipe.toml")
-    plan = plan if seed is None else plan.model_copy(update={"seed": seed})
+    changes = [*(changes or ()), *([] if seed is None else [f"seed={seed}"])]
+    plan = read_recipe(recipe or shipped_folder() / "recipe.toml", changes)
     choose_device(device)
     reserve(out)
+    if (out / STATE).exists() and not resume:
+        raise demur.InputError(f"{out} holds an interrupted run: add --resume, or delete {STATE}")
+    table = plan.variables or _table_of(paths)
+    if recipe is None and table != "challenge":  # the shipped recipe derives from the challenge's
+        plan = plan.model_copy(update={"derived": Derived()})
+    variables = built_in_variables(table)
     torch.set_num_threads(1)  # as quick for matrices this small, and the same on any core count
     with progress_bars() as progress:
-        stays = _read_cohort(paths, outcomes, challenge_variables(), progress)
-        checkpoint = train(stays, plan, device=device, label=cohort, progress=progress)
+        stays = _read_cohort(
+            paths, outcomes, variables if plan.range_checks else variables.unchecked(), progress
+        )
+        checkpoint = train(
+            stays, plan, device=device, label=cohort, progress=progress, state=out / STATE
+        )
+    if plan.calibrate and checkpoint.manifest.calibration == UNCALIBRATED:
+        say("Warning", "Too few deaths were left out of training to calibrate the probabilities.")
     _write(checkpoint, out)
+    (out / STATE).unlink()
 
 
 def evaluate(
@@ -146,6 +169,14 @@ def download(
     say("Credit", CREDIT)
 
 
+def _table_of(paths: list[Path]) -> "TableName":
+    """Choose the variables by the names in the first stays."""
+    from demur.stays.variables import table_for
+
+    stays = islice(demur.read_stays(*paths), 20)
+    return table_for([observation.name for stay in stays for observation in stay.observations])
+
+
 def _read_cohort(
     paths: list[Path],
     outcome_paths: list[Path],
@@ -153,11 +184,11 @@ def _read_cohort(
     progress: Callable[[str, int, int | None], None],
 ) -> "Cohort":
     from demur.stays.cohort import match
-    from demur.stays.files import read_stays
+    from demur.stays.files import read_entries
     from demur.stays.outcomes import read_outcomes
 
     def counted() -> "Iterator[demur.Stay | Failure]":
-        for count, stay in enumerate(read_stays(paths), 1):
+        for count, stay in enumerate(read_entries(paths), 1):
             progress("Reading stays", count, None)
             yield stay
 

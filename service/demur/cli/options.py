@@ -22,7 +22,9 @@ Paths = Annotated[
 ]
 Outcomes = Annotated[
     list[Path],
-    Option(metavar="FILE", help="The challenge's outcomes, or an id,died table. May repeat."),
+    Option(
+        metavar="FILE", help="The challenge's, a listfile.csv, or an id,died table. May repeat."
+    ),
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 CohortName = Annotated[

@@ -33,7 +33,7 @@ def predict(
     """Score stays. A bad file is reported in its place, and the exit status is then 1."""
     from demur.cli.formats import WRITERS
     from demur.risk.prediction import split_list
-    from demur.stays.files import Failure, read_stays
+    from demur.stays.files import Failure, read_entries
 
     if include and format != "jsonl":
         raise demur.InputError("--include needs --format jsonl")
@@ -52,7 +52,7 @@ def predict(
 
     def results() -> "Iterator[Result]":
         nonlocal failures
-        entries, ahead = tee(read_stays(paths))
+        entries, ahead = tee(read_entries(paths))
         stays = (entry for entry in ahead if not isinstance(entry, Failure))
         predictions = predictor.predict_many(stays, hours=hours, include=extras)
         for entry in entries:

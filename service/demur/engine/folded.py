@@ -1,9 +1,10 @@
 """What an engine is given, as plain arrays: the network, and a batch to run it on."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[np.float32]
@@ -36,3 +37,14 @@ class Batch(NamedTuple):
     summary: Array  # [Q, J]
     row: NDArray[np.intp]  # [Q], which sequence
     step: NDArray[np.intp]  # [Q], and which step of it
+
+
+class Engine(Protocol):
+    """Holds the T draws of a network."""
+
+    name: str
+    device: torch.device
+    draws: int
+
+    def logits(self, batch: Batch) -> Array:
+        """Return every draw's logit at each wanted place: [Q, T]."""

@@ -1,19 +1,32 @@
 """Monte Carlo dropout layers for any sequence model. Needs torch and nothing of the service."""
 
-from demur.nn.linear import StochasticLinear
-from demur.nn.lstm import StochasticLSTM
-from demur.nn.masks import Masks, draw_masks, fold, masks_of
-from demur.nn.moments import Moments, binary_moments
-from demur.nn.objective import penalty
+from demur.nn.conversion import convert
+from demur.nn.layer import Masks, dropout_rates
+from demur.nn.linear import StochasticLinear, StochasticMask
+from demur.nn.masks import draw_masks, fold, masks_of
+from demur.nn.objective import likelihood_loss, log_likelihood, penalty
+from demur.nn.recurrent import StochasticGRU, StochasticLSTM
+from demur.nn.sampling import predict, sample
+from demur.nn.variance import Moments, binary_moments, fit_temperature, moments
 
 __all__ = [
     "Masks",
     "Moments",
+    "StochasticGRU",
     "StochasticLSTM",
     "StochasticLinear",
+    "StochasticMask",
     "binary_moments",
+    "convert",
     "draw_masks",
+    "dropout_rates",
+    "fit_temperature",
     "fold",
+    "likelihood_loss",
+    "log_likelihood",
     "masks_of",
+    "moments",
     "penalty",
+    "predict",
+    "sample",
 ]

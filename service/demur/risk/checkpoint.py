@@ -19,8 +19,8 @@ from safetensors.torch import load, save
 
 from demur.errors import CheckpointError, InputError, refusing
 from demur.nn import Masks
+from demur.risk.families import AnyNetwork, build_networks
 from demur.risk.manifest import Manifest
-from demur.risk.network import Network
 from demur.stays.variables import Variables
 
 FORMAT = 1
@@ -40,7 +40,7 @@ class Checkpoint:
 
     version: str
     manifest: Manifest
-    members: Sequence[Network]
+    members: Sequence[AnyNetwork]
     draws: Sequence[Masks]  # for each member
     trained: NDArray[np.int64]  # fingerprints of the stays that the weights saw
     calibrated: NDArray[np.int64]  # and of those that `demur calibrate` saw
@@ -63,7 +63,7 @@ class Checkpoint:
     def assemble(
         cls,
         manifest: Manifest,
-        members: Sequence[Network],
+        members: Sequence[AnyNetwork],
         draws: Sequence[Masks],
         trained: NDArray[np.int64],
         calibrated: NDArray[np.int64] | None = None,
@@ -105,7 +105,6 @@ class Checkpoint:
             checksums = document.pop("checksums")
             del document["format"]
             manifest = Manifest.model_validate(document)
-            widths = manifest.encoder.widths(Variables(manifest.variables))
         arrays = {}
         for name in ARRAYS:
             with _blaming(folder / name):
@@ -113,9 +112,11 @@ class Checkpoint:
                     raise CheckpointError("is damaged: it does not match its checksum")
                 arrays[name] = load(content[name])
 
-        count = manifest.network.members
+        count, architecture = manifest.network.members, manifest.network.architecture
         with _blaming(folder / WEIGHTS), torch.random.fork_rng([]):
-            members = [Network(*widths, manifest.network.architecture) for _ in range(count)]
+            members = build_networks(
+                architecture, manifest.encoder, Variables(manifest.variables), count
+            )
             for member, state in zip(members, _by_member(arrays[WEIGHTS], count), strict=True):
                 member.load_state_dict(state)
         trained, calibrated = (arrays[STAYS][key].numpy() for key in ("trained", "calibrated"))

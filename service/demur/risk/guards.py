@@ -18,6 +18,7 @@ from demur.stays.variables import Variables
 _MOST_SENTENCES = 5
 _CHARTED = ("monitor", "bedside", "lab", "amount", "flag")
 _CARDIAC_UNITS = ("coronary", "cardiac_surgery")
+_HEART_RATE = "8867-4"  # its LOINC code, whatever a table calls it
 _PACED_RATES = (60, 70, 80, 90, 100)
 _RESENT_AN_HOUR = 10  # more readings than anyone charts
 
@@ -167,7 +168,7 @@ class Guards(Stored):
         """For how many hours the readings from `start` to `stop` may keep one value."""
         values = stay.series[index].value
         ongoing = stop == len(values)
-        if variables[index].name == "HR":
+        if index == variables.find(_HEART_RATE):
             if values[start] in _PACED_RATES and _in_cardiac_unit(stay, variables):
                 return self.max_paced_hours if ongoing else np.inf
             if not ongoing:

@@ -1,15 +1,14 @@
 """The contents of `manifest.json`: all that a checkpoint holds but its arrays."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 from demur.risk.calibration import Calibration
 from demur.risk.deferral import Thresholds
-from demur.risk.encoder import Encoder
 from demur.risk.familiarity import Familiarity
+from demur.risk.families import AnyArchitecture, AnyEncoder
 from demur.risk.guards import Guards
-from demur.risk.network import Architecture
 from demur.risk.reference import Reference
 from demur.risk.stored import Stored
 from demur.stays.variables import Variable
@@ -18,9 +17,9 @@ from demur.stays.variables import Variable
 class Ensemble(Stored):
     """The members, which share one encoder and one shape."""
 
-    causal: Literal[True] = True  # one pass gives the logit of every hour
+    causal: bool  # whether one pass gives the logit of every hour
     members: int = Field(ge=1)
-    architecture: Architecture
+    architecture: AnyArchitecture
     seed: int  # of the draws
 
 
@@ -32,12 +31,23 @@ class Source(Stored):
     deaths: int
 
 
+class Fit(Stored):
+    """How the training of one member went."""
+
+    stays: int  # that it learned from
+    epochs: int
+    kept_epoch: int
+    validation: dict[str, float] = {}  # at that epoch, where the recipe chose it by a score
+    rates: dict[str, float]  # of dropout, by masked matrix
+
+
 class Provenance(Stored):
     """How the checkpoint was made."""
 
     trained_on: Source
     recipe: dict[str, Any]
     software: dict[str, str]
+    members: tuple[Fit, ...] = ()
     calibrated_on: Source | None = None  # by `demur calibrate`
     parent: str | None = None  # the version that was calibrated
 
@@ -73,6 +83,6 @@ class Manifest(Stored):
     thresholds: Thresholds
     guards: Guards
     variables: tuple[Variable, ...]
-    encoder: Encoder
+    encoder: AnyEncoder
     familiarity: Familiarity
     reference: Reference

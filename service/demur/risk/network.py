@@ -1,17 +1,22 @@
 """The mortality network: an LSTM over the hours, beside a dense branch over their summaries."""
 
+from typing import ClassVar, Literal
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from demur.engine.folded import FoldedNetwork
-from demur.nn import Masks, StochasticLinear, StochasticLSTM, fold, masks_of
+from demur.nn import Masks, StochasticLinear, StochasticLSTM, draw_masks, fold, masks_of
 from demur.risk.stored import Stored
 
 
 class Architecture(Stored):
     """The sizes and dropout rates of one member."""
 
+    causal: ClassVar[bool] = True
+
+    kind: Literal["two-branch"] = "two-branch"
     lstm_units: int = Field(32, ge=1, le=1024)
     branch_units: int = Field(128, ge=1, le=4096)
     lstm_dropout: float = Field(0.3, ge=0, lt=1)
@@ -51,6 +56,10 @@ class Network(nn.Module):
         branch = self.branch(summary, masks=masks_of("branch", masks)).relu()  # [B, K, W]
         features = torch.cat([memory, branch], dim=2)  # [B, K, H + W]
         return self.head(features, masks=masks_of("head", masks))[:, :, 0], features
+
+    def draw(self, draws: int, generator: torch.Generator) -> Masks:
+        """Make the draws to predict with."""
+        return draw_masks(self, draws, stratified=True, generator=generator)
 
     def folded(self, masks: Masks) -> FoldedNetwork:
         """Describe the given draws to an engine."""

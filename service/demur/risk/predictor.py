@@ -40,6 +40,7 @@ def load(
     uncertain_threshold: float | None = None,
     high_variance_threshold: float | None = None,
     unfamiliar_threshold: float | None = None,
+    range_checks: bool = True,
 ) -> "Predictor":
     """Load a checkpoint.
 
@@ -51,6 +52,7 @@ def load(
         uncertain_threshold: Defer above this chance of being on the other side of it.
         high_variance_threshold: Defer above this epistemic variance.
         unfamiliar_threshold: Defer above this evidence of a mistake in the values, in nats.
+        range_checks: False lets impossible values through to the network, for experiments.
 
     Raises:
         CheckpointError: A file is missing or damaged.
@@ -65,7 +67,7 @@ def load(
             unfamiliar_threshold=unfamiliar_threshold,
         )
     checkpoint = Checkpoint.read(shipped_folder() if model is None else Path(model))
-    return Predictor(checkpoint, device, draws, overrides)
+    return Predictor(checkpoint, device, draws, overrides, range_checks)
 
 
 class Predictor:
@@ -77,6 +79,7 @@ class Predictor:
         device: str = "auto",
         draws: int | None = None,
         overrides: Overrides | None = None,
+        range_checks: bool = True,
     ) -> None:
         if draws is not None and not 1 <= draws <= MAX_DRAWS:
             raise InputError(f"must be from 1 to {MAX_DRAWS}", "draws")
@@ -85,7 +88,7 @@ class Predictor:
             stratified_draws(members, draws, manifest.network.seed) if draws else checkpoint.draws
         )
         self.checkpoint = checkpoint
-        self.variables = checkpoint.variables
+        self.variables = checkpoint.variables if range_checks else checkpoint.variables.unchecked()
         self.scorer = Scorer(
             self.variables, manifest.encoder, members, masks, choose_device(device)
         )

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from demur.engine.folded import Array, FoldedNetwork
+from demur.engine.folded import Array, Engine, FoldedNetwork
+from demur.engine.module_engine import ModuleEngine
 from demur.engine.torch_engine import TorchEngine
-from demur.nn import Masks, draw_masks
-from demur.risk.encoder import Encoder
+from demur.nn import Masks
+from demur.risk.families import AnyEncoder, AnyNetwork
 from demur.risk.network import Network
 from demur.scores import Floats
 from demur.stays.variables import Variables
@@ -18,14 +19,11 @@ MAX_DRAWS = 1024
 _SEQUENCES = 2048  # stays times draws in one pass, which bounds the engine's memory
 
 
-def stratified_draws(members: Sequence[Network], draws: int, seed: int) -> list[Masks]:
+def stratified_draws(members: Sequence[AnyNetwork], draws: int, seed: int) -> list[Masks]:
     """Share `draws` among the members as evenly as possible. With too few, the last get none."""
     generator = torch.Generator().manual_seed(seed)
     counts = [len(share) for share in np.array_split(range(draws), min(draws, len(members)))]
-    return [
-        draw_masks(member, count, stratified=True, generator=generator)
-        for member, count in zip(members, counts, strict=False)
-    ]
+    return [member.draw(count, generator) for member, count in zip(members, counts, strict=False)]
 
 
 class Scorer:
@@ -34,14 +32,13 @@ class Scorer:
     def __init__(
         self,
         variables: Variables,
-        encoder: Encoder,
-        members: Sequence[Network],
+        encoder: AnyEncoder,
+        members: Sequence[AnyNetwork],
         draws: Sequence[Masks],
         device: torch.device,
     ) -> None:
         self.variables, self.encoder = variables, encoder
-        folded = [member.folded(masks) for member, masks in zip(members, draws, strict=False)]
-        self.engine = TorchEngine(FoldedNetwork.join(folded), device)
+        self.engine = _engine_for(members, draws, device)
         self.batch_size = max(1, _SEQUENCES // self.engine.draws)
 
     def logits(self, grids: Array, row: NDArray[np.intp], hours: Floats) -> Floats:
@@ -56,3 +53,13 @@ class Scorer:
                 self.encoder.encode(grids[start:stop], self.variables, *places)
             )
         return logits
+
+
+def _engine_for(
+    members: Sequence[AnyNetwork], draws: Sequence[Masks], device: torch.device
+) -> Engine:
+    pairs = zip(members, draws, strict=False)
+    folded = [member.folded(masks) for member, masks in pairs if isinstance(member, Network)]
+    if not folded:
+        return ModuleEngine(members, draws, device)
+    return TorchEngine(FoldedNetwork.join(folded), device)

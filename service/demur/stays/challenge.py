@@ -1,20 +1,20 @@
 """The reader of PhysioNet 2012 records: `Time,Parameter,Value`, one stay a file."""
 
 import re
-from itertools import islice
+from collections.abc import Sequence
 from typing import Any
 
 from demur.errors import InputError
 from demur.stays.stay import (
     MAX_ID_LENGTH,
-    MAX_OBSERVATIONS,
     WINDOW_HOURS,
     Observation,
     Patient,
     Stay,
 )
-from demur.stays.table import Row, number, read_rows, with_decimal_points
+from demur.stays.table import Row, number, with_decimal_points
 
+HEADER = ("Time", "Parameter", "Value")
 _TIME = re.compile(r"([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9]))?")
 _MISSING = -1
 _FIELDS = {"age": "age", "gender": "sex", "icutype": "icu_type", "height": "height"}
@@ -24,18 +24,16 @@ _CODES: dict[str, dict[float | None, str]] = {
 }
 
 
-def parse_record(text: str) -> Stay:
+def record_of(rows: Sequence[Row]) -> Stay:
     """Read one record. The format means 48 hours, and -1 or an empty name means no value."""
-    rows = list(islice(read_rows(text, ("Time", "Parameter", "Value")), MAX_OBSERVATIONS + 1))
-    if len(rows) > MAX_OBSERVATIONS:
-        raise InputError(f"a stay may have at most {MAX_OBSERVATIONS:,} observations")
     if rows and (extra := set(rows[0].cells) & {"unit", "units"}):
         raise InputError(f"this format has no `{extra.pop()}` column: send units as JSON")
 
     stay_id = None
     fields: dict[str, Any] = {}
     observations = []
-    for row, cell in zip(rows, with_decimal_points(rows, "value"), strict=True):
+    cells = with_decimal_points([row.cells["value"] for row in rows], [row.line for row in rows])
+    for row, cell in zip(rows, cells, strict=True):
         name = row.cells["parameter"]
         if not name:
             continue

@@ -176,9 +176,7 @@ class _Sieve:
         if conversion is None:
             return "unknown_unit"
         if variable.categories:
-            labels = [label.casefold() for label in variable.categories]
-            label = str(sent).strip().casefold()
-            return labels.index(label) if label in labels else "impossible_value"
+            return "impossible_value" if (found := variable.category(sent)) is None else found
         value = number(sent) if isinstance(sent, str) else sent
         if value is None or not math.isfinite(value):
             return "not_a_number"

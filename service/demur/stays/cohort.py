@@ -66,5 +66,12 @@ def match(
             f"{len(unmatched)} of {len(found)} stays have no outcome, the first being "
             f"{unmatched[0]}. Check that the ids match, or add the missing outcomes"
         )
+    if found and not any(
+        variables[at].kind != "patient" for one in found.values() for at in one.series
+    ):
+        raise InputError(
+            "no stay has a usable value of any of the model's variables: "
+            "run `demur predict` on one to see why"
+        )
     ids = sorted(found)
     return Cohort(variables, [found[key] for key in ids], [outcomes[key] for key in ids])

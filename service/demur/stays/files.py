@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from demur.errors import InputError
-from demur.stays.challenge import parse_record
+from demur.stays import challenge, episode
 from demur.stays.request import id_of, parse_json, parse_request
-from demur.stays.stay import Stay
-from demur.stays.table import decode
+from demur.stays.stay import MAX_OBSERVATIONS, Stay
+from demur.stays.table import decode, read_rows
 
 MAX_BYTES = 32 * 2**20
 
@@ -27,12 +27,12 @@ class Failure:
 
 
 def read_stay(path: str | os.PathLike[str]) -> Stay:
-    """Read one stay from a JSON request or a challenge record.
+    """Read one stay from a JSON request, a challenge record or a MIMIC-III episode.
 
     Raises:
         InputError: The file cannot be read, or does not hold exactly one stay.
     """
-    first, *more = islice(read_stays([Path(path)]), 2)
+    first, *more = islice(read_entries([Path(path)]), 2)
     if isinstance(first, Failure):
         raise InputError(first.error)
     if more:
@@ -40,7 +40,19 @@ def read_stay(path: str | os.PathLike[str]) -> Stay:
     return first
 
 
-def read_stays(paths: Iterable[Path]) -> Iterator[Stay | Failure]:
+def read_stays(*paths: str | os.PathLike[str]) -> Iterator[Stay]:
+    """Yield the stays in some files, folders or `.tar.gz` archives, one at a time.
+
+    Raises:
+        InputError: A file cannot be read.
+    """
+    for stay in read_entries(map(Path, paths)):
+        if isinstance(stay, Failure):
+            raise InputError(stay.error)
+        yield stay
+
+
+def read_entries(paths: Iterable[Path]) -> Iterator[Stay | Failure]:
     """Yield the stays under `paths`, folders in order of name. A bad file yields a `Failure`."""
     for path in paths:
         empty = True
@@ -49,6 +61,16 @@ def read_stays(paths: Iterable[Path]) -> Iterator[Stay | Failure]:
             yield stay
         if empty:
             yield _failure(str(path), "holds no stays")
+
+
+def parse_record(text: str, file_name: str | None = None) -> Stay:
+    """Read a table that holds one stay: a challenge record, or a MIMIC-III episode."""
+    rows = list(islice(read_rows(text, challenge.HEADER, episode.HEADER), MAX_OBSERVATIONS + 1))
+    if len(rows) > MAX_OBSERVATIONS:
+        raise InputError(f"a stay may have at most {MAX_OBSERVATIONS:,} observations")
+    if rows and "parameter" not in rows[0].cells:
+        return replace(episode.episode_of(rows), id=file_name)
+    return challenge.record_of(rows)
 
 
 def parse_entry(document: object) -> Stay | Failure:
@@ -97,7 +119,7 @@ def _read_file(file: IO[bytes], source: str) -> Iterator[Stay | Failure]:
             raise InputError(f"a file may have at most {MAX_BYTES // 2**20} MiB")
         text = decode(data)
         if not (source.lower().endswith(".json") or text.lstrip().startswith("{")):
-            yield replace(parse_record(text), source=source)
+            yield replace(parse_record(text, _name_of(source)), source=source)
             return
         document = parse_json(text)
     except InputError as error:
@@ -114,10 +136,19 @@ def _read_file(file: IO[bytes], source: str) -> Iterator[Stay | Failure]:
 
 
 def _failure(source: str, error: str, stay_id: str | None = None) -> Failure:
-    source = source.encode(errors="replace").decode()  # a file's name may be any bytes
-    return Failure(stay_id or Path(source).name, f"{source}: {error}")
+    return Failure(stay_id or _name_of(source), f"{_as_text(source)}: {error}")
+
+
+def _name_of(source: str) -> str:
+    return Path(_as_text(source)).name
+
+
+def _as_text(source: str) -> str:
+    return source.encode(errors="replace").decode()  # a file's name may be any bytes
 
 
 def _hidden(name: str) -> bool:
-    """Is this something that an operating system left beside the data?"""
+    """Is this something that an operating system, or the MIMIC-III benchmark, left beside stays?"""
+    if name.lower().endswith("listfile.csv"):
+        return True
     return (name.startswith(".") and name != "..") or name in ("__MACOSX", "Thumbs.db")

@@ -1,4 +1,4 @@
-"""The reader of outcomes: the challenge's file, or a plain `id,died` table."""
+"""The reader of outcomes: the challenge's file, MIMIC-III's `listfile.csv`, or `id,died`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from demur.errors import InputError
 from demur.stays.challenge import record_id
 from demur.stays.table import Row, decode, number, read_rows
 
-_HEADERS = (("RecordID", "In-hospital_death"), ("id", "died"))
+_HEADERS = (("RecordID", "In-hospital_death"), ("stay", "y_true"), ("id", "died"))
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 

@@ -52,9 +52,8 @@ def read_rows(text: str, *headers: Collection[str]) -> Iterator[Row]:
         raise InputError(f"line {line} has an unmatched quote or an overlong cell") from None
 
 
-def with_decimal_points(rows: Sequence[Row], column: str) -> list[str]:
-    """Return a column's cells with any decimal commas as points, unless that would be a guess."""
-    cells = [row.cells[column] for row in rows]
+def with_decimal_points(cells: list[str], lines: Sequence[int]) -> list[str]:
+    """Return cells with any decimal commas as points, unless that would be a guess."""
     commas = [
         at
         for at, cell in enumerate(cells)
@@ -65,7 +64,7 @@ def with_decimal_points(rows: Sequence[Row], column: str) -> list[str]:
     points = any("." in cell and number(cell) is not None for cell in cells)
     if points or all(_THOUSANDS.fullmatch(cells[at]) for at in commas):
         raise InputError(
-            f"line {rows[commas[0]].line}: the comma could mark decimals or thousands. "
+            f"line {lines[commas[0]]}: the comma could mark decimals or thousands. "
             "Write all numbers with a decimal point and no thousands separator"
         )
     return [cell.replace(",", ".") for cell in cells]
@@ -81,7 +80,8 @@ def _find_header(text: str, headers: Sequence[Collection[str]]) -> tuple[int, st
             for header in headers:
                 wanted = [name.casefold() for name in header]
                 if all(name in names for name in wanted):
-                    if any(names.count(name) > 1 for name in wanted):
+                    named = [name for name in names if name]
+                    if len(set(named)) < len(named):
                         raise InputError(f"line {start} has the same heading twice")
                     return start, separator, names
     expected = " or ".join(f"`{','.join(header)}`" for header in headers)

@@ -6,11 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
+from demur.stays.table import number
 from demur.stays.units import unit_key
+
+TableName: TypeAlias = Literal["challenge", "mimic3"]
+_LARGEST = 1e15  # even with no range: single precision must hold a value's square
+_TABLES = {"challenge": "variables.csv", "mimic3": "mimic3.csv"}
 
 
 class Conversion(NamedTuple):
@@ -35,7 +40,7 @@ class Variable(BaseModel):
     kind: Literal["monitor", "bedside", "lab", "amount", "flag", "patient", "unused"]
     unit: str = ""
     low: float | None = None
-    typical: float | None = None
+    typical: float | None = None  # for a categorical variable, the position of a category
     high: float | None = None
     floor: float | None = None  # the least that the training data's assay could report
     loinc: tuple[str, ...] = ()
@@ -53,8 +58,8 @@ class Variable(BaseModel):
     def limits(self) -> tuple[float, float]:
         """The lowest and the highest possible value."""
         return (
-            -math.inf if self.low is None else self.low,
-            math.inf if self.high is None else self.high,
+            -_LARGEST if self.low is None else self.low,
+            _LARGEST if self.high is None else self.high,
         )
 
     def conversion(self, name: str, unit: str | None) -> Conversion | None:
@@ -64,6 +69,11 @@ class Variable(BaseModel):
             return known[self.unit]
         wanted = unit_key(unit)
         return next((found for code, found in known.items() if code.casefold() == wanted), None)
+
+    def category(self, sent: float | str) -> int | None:
+        """Return the position of a category, in any letter case, and with 15.0 for 15."""
+        keys = [_category_key(label) for label in self.categories]
+        return keys.index(key) if (key := _category_key(str(sent))) in keys else None
 
     def likely_unit(self, values: Sequence[float]) -> str | None:
         """Name the unit that would bring impossible `values` nearest to typical, if any fits."""
@@ -102,23 +112,47 @@ class Variables:
         """Return the position of the variable with this name, in any case, or this LOINC code."""
         return self._index.get(name.strip().casefold())
 
+    def unchecked(self) -> "Variables":
+        """Return the same variables without their ranges. A flag stays 1 or 0."""
+        return Variables(
+            one if one.kind == "flag" else one.model_copy(update={"low": None, "high": None})
+            for one in self
+        )
+
 
 @cache
-def challenge_variables() -> Variables:
-    """Return the variables of the PhysioNet 2012 challenge."""
-    table = files("demur.stays").joinpath("variables.csv").read_text(encoding="utf-8")
+def built_in_variables(name: TableName) -> Variables:
+    """Return the variables of the PhysioNet 2012 challenge, or of the MIMIC-III benchmark."""
+    table = files("demur.stays").joinpath(_TABLES[name]).read_text(encoding="utf-8")
     return Variables(_variable(row) for row in csv.DictReader(table.splitlines()))
+
+
+def challenge_variables() -> Variables:
+    return built_in_variables("challenge")
+
+
+def table_for(names: Sequence[str]) -> TableName:
+    """Name the built-in table that knows the most of these names."""
+    tables: list[TableName] = ["challenge", "mimic3"]
+    return min(tables, key=lambda one: sum(built_in_variables(one).find(n) is None for n in names))
+
+
+def _category_key(label: str) -> float | str:
+    return label.strip().casefold() if (value := number(label)) is None else value
 
 
 def _variable(row: dict[str, str]) -> Variable:
     code_units: dict[str, dict[str, Conversion]] = {}
     for code, unit in (entry.split("=") for entry in row["code_units"].split()):
         code_units.setdefault(code, {}).update(_conversions(unit))
+    categories = row["categories"].split("|") if row["categories"] else []
+    if row["typical"] in categories:
+        row["typical"] = str(categories.index(row["typical"]))
     lists = {
         "loinc": row["loinc"].split(),
         "other_units": _conversions(row["other_units"]),
         "code_units": code_units,
-        "categories": row["categories"].split("|") if row["categories"] else (),
+        "categories": categories,
     }
     return Variable.model_validate({key: cell for key, cell in row.items() if cell} | lists)
 

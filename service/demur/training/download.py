@@ -8,7 +8,7 @@ import pooch
 
 from demur.errors import InputError
 from demur.stays.cohort import match
-from demur.stays.files import read_stays
+from demur.stays.files import read_entries
 from demur.stays.outcomes import read_outcomes
 from demur.stays.variables import challenge_variables
 
@@ -34,7 +34,7 @@ def download_set(name: str, url: str, out: Path) -> int:
                 for file in names
             ]
             expected = read_outcomes([outcomes])
-            count = len(match(read_stays([stays]), expected, challenge_variables()))
+            count = len(match(read_entries([stays]), expected, challenge_variables()))
             if count != len(expected):
                 raise InputError(f"{names[0]} has {count} stays, for {len(expected)} outcomes")
             for path in paths:

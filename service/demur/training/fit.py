@@ -1,6 +1,8 @@
 """Fitting an ensemble in which every stay is left out by some members."""
 
+import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -8,16 +10,19 @@ import torch
 from numpy.typing import NDArray
 
 from demur.engine.folded import Array
-from demur.errors import InputError
 from demur.risk.encoder import Encoder
-from demur.risk.network import Network
+from demur.risk.families import AnyEncoder, AnyNetwork
+from demur.risk.manifest import Fit
+from demur.risk.published import ReferenceArchitecture
 from demur.risk.series import courses
 from demur.stays.cohort import Cohort
 from demur.stays.variables import Variables
 from demur.training.hiding import hide
-from demur.training.member import Examples, Member
+from demur.training.learners import Examples, Learner, ReferenceLearner, TwoBranchLearner
+from demur.training.member import Member
 from demur.training.recipe import Recipe
 from demur.training.relevance import input_scales
+from demur.training.resuming import Bookmark
 from demur.training.targets import targets_of
 
 Progress: TypeAlias = Callable[[str, int, int], None]  # the stage, what is done, and out of what
@@ -34,45 +39,84 @@ def fit_members(
     cohort: Cohort,
     grids: Array,
     fold: NDArray[np.intp],
-    encoder: Encoder,
+    encoder: AnyEncoder,
     recipe: Recipe,
     device: torch.device,
     progress: Progress,
-) -> list[Network]:
-    """Fit the members. Member m never sees the outcomes of fold m modulo `recipe.folds`."""
-    random = np.random.default_rng(recipe.seed)
-    lengths = np.array([stay.steps for stay in cohort.stays])
-    targets = torch.tensor(targets_of(cohort.outcomes), device=device)
-    series = len(courses(grids[:1], cohort.variables, encoder.derived))
-    _, summary = _encode(encoder, cohort.variables, grids, lengths[:, None] - 1)
+    state: Path | None = None,
+) -> list[tuple[AnyNetwork, Fit]]:
+    """Fit the members. Member m never learns from the outcomes of fold m modulo `recipe.folds`.
 
-    members = []
+    With `state`, each epoch is saved in that file, and a run that it already holds goes on.
+    """
+    random, schedule = np.random.default_rng(recipe.seed), recipe.schedule
+    lengths, causal = np.array([stay.steps for stay in cohort.stays]), recipe.network.causal
+    targets = targets_of(cohort.outcomes)[:, : None if causal else 1]
+    bookmark = state and Bookmark(state, recipe, (grids, lengths, targets), device)
+
+    def examples(grids: Array, step: NDArray[np.intp], rows: NDArray[np.bool_] | slice) -> Examples:
+        inputs = _encode(encoder, cohort.variables, grids[rows], step[rows])
+        parts = (*inputs, step[rows], targets[rows])
+        return Examples._make(torch.as_tensor(part, device=device) for part in parts)
+
+    ends, everyone = lengths[:, None] - 1, slice(None)
+    validation = [
+        None if schedule.keep_epoch == "last" else examples(grids, ends, fold == left_out)
+        for left_out in range(min(recipe.folds, recipe.members))
+    ]
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(recipe.seed)
+        whole = examples(grids, ends, everyone)
+        members = []
         for index in range(recipe.members):
-            rows = np.flatnonzero(fold != index % recipe.folds)
-            seed, power = int(random.integers(2**31)), recipe.schedule.relevance_power
-            scales = input_scales(summary[rows, 0], cohort.died[rows], series, power, seed)
-            first, second = (torch.tensor(scale, device=device) for scale in scales)
-            members.append(
-                Member(recipe, torch.tensor(rows, device=device), (first, second), targets)
-            )
-            progress("Weighing inputs", index + 1, recipe.members)
+            rows = _share(np.flatnonzero(fold != index % recipe.folds), cohort.died, recipe)
+            at = torch.tensor(rows, device=device)
+            learner = _learner(recipe, encoder, cohort.variables, whole, at, random)
+            members.append(Member(recipe, learner, at, whole.targets[:, 0]))
+            progress("Setting up", index + 1, recipe.members)
+        del whole
+        if bookmark:
+            bookmark.restore(members, random)
 
-        for epoch in range(recipe.schedule.epochs):
-            step = _steps_to_score(lengths, recipe.schedule.earlier_steps, random)
-            hidden = hide(grids, cohort.variables, recipe.hiding, random)
-            sequence, summary = _encode(encoder, cohort.variables, hidden, step)
-            inputs = (torch.as_tensor(part, device=device) for part in (sequence, summary, step))
-            examples = Examples._make([*inputs, targets])
-            for index, member in enumerate(members, epoch * len(members) + 1):
-                member.run_epoch(examples)
-                progress("Training", index, recipe.schedule.epochs * len(members))
+        total = schedule.epochs * len(members)
+        while not all(member.stopped for member in members):
+            step = _steps_to_score(lengths, schedule.earlier_steps, random) if causal else ends
+            epoch = examples(hide(grids, cohort.variables, recipe.hiding, random), step, everyone)
+            for index, member in enumerate(members):
+                if not member.stopped:
+                    member.run_epoch(epoch, validation[index % recipe.folds])
+                progress("Training", sum(one.epochs for one in members), total)
+            del epoch
+            if bookmark:
+                bookmark.save(members, random)
+    return [member.finish() for member in members]
 
-    networks = [member.finish() for member in members]
-    if not all(weight.isfinite().all() for network in networks for weight in network.parameters()):
-        raise InputError("training diverged: lower the recipe's learning rate")
-    return networks
+
+def _share(rows: NDArray[np.intp], died: NDArray[np.bool_], recipe: Recipe) -> NDArray[np.intp]:
+    """Keep the recipe's fraction of each outcome. A smaller fraction lies within a larger one."""
+    shuffled = np.random.default_rng(recipe.seed).permutation(rows)
+    groups = shuffled[died[shuffled]], shuffled[~died[shuffled]]
+    return np.sort(np.hstack([one[: math.ceil(recipe.fraction * len(one))] for one in groups]))
+
+
+def _learner(
+    recipe: Recipe,
+    encoder: AnyEncoder,
+    variables: Variables,
+    whole: Examples,
+    rows: torch.Tensor,
+    random: np.random.Generator,
+) -> Learner:
+    targets = whole.targets[rows]
+    if isinstance(recipe.network, ReferenceArchitecture):
+        return ReferenceLearner(recipe.network, variables, targets)
+    assert isinstance(encoder, Encoder)
+    series = len(courses(np.ones((1, 1, len(variables)), np.float32), variables, encoder.derived))
+    summary, died = whole.summary[rows, 0].cpu().numpy(), targets[:, 0].cpu().numpy() > 0
+    seed, power = int(random.integers(2**31)), recipe.schedule.relevance_power
+    scales = input_scales(summary, died, series, power, seed)
+    first, second = (torch.tensor(scale, device=rows.device) for scale in scales)
+    return TwoBranchLearner(recipe.network, (first, second), targets)
 
 
 def _steps_to_score(
@@ -84,7 +128,7 @@ def _steps_to_score(
 
 
 def _encode(
-    encoder: Encoder, variables: Variables, grids: Array, step: NDArray[np.intp]
+    encoder: AnyEncoder, variables: Variables, grids: Array, step: NDArray[np.intp]
 ) -> tuple[Array, Array]:
     """Return the sequences [N, 48, I] and the summaries [N, K, J] at `step` [N, K]."""
     sequence_width, summary_width = encoder.widths(variables)
@@ -95,5 +139,5 @@ def _encode(
         row = np.indices(step[part].shape)[0]
         batch = encoder.encode(grids[part], variables, row.ravel(), step[part].ravel())
         sequence[part, : batch.sequence.shape[1]] = batch.sequence
-        summary[part] = batch.summary.reshape(*row.shape, -1)
+        summary[part] = batch.summary.reshape(*row.shape, summary_width)
     return sequence, summary

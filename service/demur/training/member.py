@@ -1,89 +1,120 @@
 """One member of the ensemble while it is being fitted."""
 
+import copy
 import math
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from demur.nn import penalty
-from demur.risk.network import Network
+from demur.errors import InputError
+from demur.nn import dropout_rates, penalty
+from demur.risk.families import AnyNetwork
+from demur.risk.manifest import Fit
+from demur.training.learners import Examples, Learner
 from demur.training.recipe import Recipe
-from demur.training.targets import ExtraTargets, base_logits
+from demur.training.validation import is_better, validation_scores
 
 _LEAST_BATCHES = 24  # in an epoch: a small cohort gets smaller batches, and not too few updates
-
-
-class Examples(NamedTuple):
-    """All N stays, encoded for one epoch at K steps each. The last of the K ends the stay."""
-
-    sequence: Tensor  # [N, 48, I]
-    summary: Tensor  # [N, K, J]
-    step: Tensor  # [N, K]
-    targets: Tensor  # [N, targets]
+_PROGRESS = ("epochs", "kept_epoch", "best_scores", "best_weights")
 
 
 class Member:
-    """A network, the stays that it may learn from, and its optimiser."""
+    """A learner, the stays that it may learn from, its optimiser, and its best epoch so far."""
 
-    def __init__(
-        self, recipe: Recipe, rows: Tensor, scales: tuple[Tensor, Tensor], targets: Tensor
-    ) -> None:
-        self.schedule, self.rows = recipe.schedule, rows
-        self.sequence_scale, self.summary_scale = scales
-        self.network = Network(len(scales[0]), len(scales[1]), recipe.network)
+    def __init__(self, recipe: Recipe, learner: Learner, rows: Tensor, died: Tensor) -> None:
+        self.recipe, self.learner, self.rows = recipe, learner.to(rows.device), rows
+        schedule = self.schedule = recipe.schedule
+        weight, deaths = schedule.death_weight, died[rows].sum().item()
+        self.death_weight = (len(rows) - deaths) / deaths if weight == "balanced" else weight
+        self.shift = -math.log(self.death_weight)  # undoes what the weight does to the odds
         with torch.no_grad():
-            self.network.head.bias.fill_(base_logits(targets[rows])[0].item())
-            self.network.lstm.get_parameter("bias_hh_l0").view(4, -1)[1] += (
-                1  # start by remembering
-            )
-        self.extra = None
-        self.model = nn.ModuleList([self.network])
-        if targets.size(1) > 1:
-            features, dropout = self.network.head.in_features, recipe.network.head_dropout
-            self.extra = ExtraTargets(features, targets[rows], dropout)
-            self.model.append(self.extra)
-        self.model.to(targets.device)
+            learner.network.head.bias.sub_(self.shift)
 
-        parameters = list(self.model.parameters())
+        parameters = list(learner.parameters())
         matrices = [p for p in parameters if p.ndim > 1]
         self.optimizer = torch.optim.AdamW(
-            matrices, weight_decay=self.schedule.weight_decay, fused=True
+            matrices, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
         )
-        biases = [p for p in parameters if p.ndim == 1]
-        self.optimizer.add_param_group({"params": biases, "weight_decay": 0})
-        size = self.schedule.batch_size
-        self.batches = min(len(rows), max(_LEAST_BATCHES, math.ceil(len(rows) / size)))
-        steps = max(10, self.schedule.epochs * self.batches)  # a shorter cycle has no warm-up
-        self.cycle = torch.optim.lr_scheduler.OneCycleLR(
-            self.optimizer, self.schedule.learning_rate, total_steps=steps, pct_start=0.2
+        others = [p for p in parameters if p.ndim <= 1]
+        self.optimizer.add_param_group({"params": others, "weight_decay": 0})
+        wanted = math.ceil(len(rows) / schedule.batch_size)
+        self.batches = min(len(rows), max(_LEAST_BATCHES, wanted))
+        steps = max(10, schedule.epochs * self.batches)  # a shorter cycle has no warm-up
+        rates = torch.optim.lr_scheduler
+        self.cycle = (
+            rates.OneCycleLR(self.optimizer, schedule.learning_rate, steps, pct_start=0.2)
+            if schedule.one_cycle
+            else rates.ConstantLR(self.optimizer, factor=1)
         )
 
-    def run_epoch(self, examples: Examples) -> None:
+        self.epochs = self.kept_epoch = 0
+        self.best_scores: dict[str, float] = {}
+        self.best_weights: dict[str, Tensor] = {}
+
+    @property
+    def stopped(self) -> bool:
+        """Has it run all its epochs, or too many without a better one?"""
+        patience = self.schedule.patience or math.inf
+        return self.epochs >= self.schedule.epochs or self.epochs - self.kept_epoch >= patience
+
+    def run_epoch(self, examples: Examples, validation: Examples | None) -> None:
         for rows in self.rows[torch.randperm(len(self.rows))].tensor_split(self.batches):
-            loss = self._likelihood_loss(Examples(*(part[rows] for part in examples)))
+            loss = self._likelihood_loss(examples.take(rows))
             self.optimizer.zero_grad()
-            torch.autograd.backward(loss + penalty(self.model, len(self.rows)))
+            torch.autograd.backward(loss + penalty(self.learner, len(self.rows)))
             self.optimizer.step()
             self.cycle.step()
+        if not all(weight.abs().max() < 6e4 for weight in self.learner.parameters()):  # as float16
+            raise InputError("training diverged: lower the recipe's learning rate")
+        self.epochs += 1
 
-    def finish(self) -> Network:
-        """Return the network, on the CPU and with the input scales moved into its weights."""
+        if validation is None:
+            self.kept_epoch = self.epochs
+            return
+        scores = validation_scores(self.learner, validation, self.shift, self.recipe.risk_threshold)
+        if is_better(scores, self.best_scores, self.schedule.keep_epoch):
+            self.kept_epoch, self.best_scores = self.epochs, scores
+            self.best_weights = copy.deepcopy(self.learner.state_dict())
+
+    def finish(self) -> tuple[AnyNetwork, Fit]:
+        """Return the network of the kept epoch, on the CPU, and an account of its training."""
+        if self.best_weights:
+            self.learner.load_state_dict(self.best_weights)
+        network = self.learner.finish().cpu()
         with torch.no_grad():
-            self.network.lstm.get_parameter("weight_ih_l0").mul_(self.sequence_scale)
-            self.network.branch.weight.mul_(self.summary_scale)
-        return self.network.cpu()
+            network.head.bias.add_(self.shift)
+        return network, Fit(
+            stays=len(self.rows),
+            epochs=self.epochs,
+            kept_epoch=self.kept_epoch,
+            validation={name: round(score, 5) for name, score in self.best_scores.items()},
+            rates={name: round(rate, 5) for name, rate in dropout_rates(network).items()},
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return parts | {name: getattr(self, name) for name in _PROGRESS}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+        for name in _PROGRESS:
+            setattr(self, name, state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        return {"learner": self.learner, "optimizer": self.optimizer, "cycle": self.cycle}
 
     def _likelihood_loss(self, batch: Examples) -> Tensor:
-        sequence, summary = batch.sequence * self.sequence_scale, batch.summary * self.summary_scale
-        logit, features = self.network(sequence, summary, batch.step)
-        logits = logit[:, :, None]
-        if self.extra is not None:
-            logits = torch.cat([logits, self.extra(logit, features)], dim=2)  # [B, K, targets]
-
+        logits = self.learner(batch)  # [B, K, targets]
         targets = batch.targets[:, None].expand_as(logits)
+        # The whole stay is weighted, so that the other targets stay tied to the logit of death.
+        weight = ~targets.isnan() * torch.where(targets[:, :, :1] > 0, self.death_weight, 1.0)
         losses = nn.functional.binary_cross_entropy_with_logits(
-            logits, targets.nan_to_num(), weight=(~targets.isnan()).float(), reduction="none"
+            logits, targets.nan_to_num(), weight=weight, reduction="none"
         )
         by_step = losses[:, :, 0] + self.schedule.extra_target_weight * losses[:, :, 1:].sum(dim=2)
-        return by_step[:, :-1].mean().lerp(by_step[:, -1].mean(), self.schedule.last_step_weight)
+        last, earlier = by_step[:, -1].mean(), by_step[:, :-1]
+        return (
+            earlier.mean().lerp(last, self.schedule.last_step_weight) if earlier.numel() else last
+        )

@@ -1,25 +1,34 @@
 """A recipe: everything that decides a training run but the data."""
 
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from demur.errors import InputError, refusing
+from demur.risk.families import AnyArchitecture
 from demur.risk.network import Architecture
 from demur.risk.series import Derived
 from demur.risk.stored import Stored
 from demur.stays.table import decode
+from demur.stays.variables import TableName
+
+_TWO_BRANCH_KEYS = {"earlier_steps", "last_step_weight", "extra_target_weight", "relevance_power"}
 
 
 class Schedule(Stored):
-    """How each member is fitted: AdamW under a one-cycle learning rate."""
+    """How each member is fitted, by AdamW."""
 
     epochs: int = Field(20, ge=1)
     batch_size: int = Field(128, ge=1)
     learning_rate: float = Field(5e-3, gt=0)
+    one_cycle: bool = True  # else the learning rate is constant
     weight_decay: float = Field(0.2, ge=0)
+    death_weight: Annotated[float, Field(ge=0.01, le=100)] | Literal["balanced"] = 1.0
+    keep_epoch: Literal["last", "loss", "auroc", "auprc", "recall"] = "last"
+    patience: int | None = Field(None, ge=1)  # epochs without a better one, before it stops
     earlier_steps: int = Field(3, ge=1, le=48)  # scored in each stay and epoch, beside its last
     last_step_weight: float = Field(0.4, ge=0, le=1)
     extra_target_weight: float = Field(0.5, ge=0)
@@ -38,29 +47,57 @@ class Recipe(Stored):
 
     name: str = Field("icu-mortality", pattern=r"^[\w.-]{1,64}$")
     seed: int = Field(0, ge=0, lt=2**32)
+    variables: TableName | None = None  # by default, the table that the stays' names fit
+    range_checks: bool = True
+    fraction: float = Field(1, gt=0, le=1)  # of each member's stays
     members: int = Field(16, ge=1)
     folds: int = Field(8, ge=2)
     draws: int = Field(64, ge=1, le=1024)
+    calibrate: bool = True
     risk_threshold: float = Field(0.2, gt=0, lt=1)
     deferral_budget: float = Field(0.19, ge=0, lt=1)
     derived: Derived = Derived()
-    network: Architecture = Architecture()
+    network: AnyArchitecture = Architecture()
     schedule: Schedule = Schedule()
     hiding: Hiding = Hiding()
 
     @model_validator(mode="after")
-    def _check_shares(self) -> Self:
+    def _check_together(self) -> Self:
         if self.draws % self.members:
             raise ValueError("`draws` must be a multiple of `members`")
+        if self.schedule.patience and self.schedule.keep_epoch == "last":
+            raise ValueError("`schedule.patience` needs a score in `schedule.keep_epoch`")
+        changed = {
+            *self.model_dump(exclude_defaults=True),
+            *self.schedule.model_dump(exclude_defaults=True),
+        }
+        if not self.network.causal and (idle := changed & {"derived", *_TWO_BRANCH_KEYS}):
+            raise ValueError(f"a reference network has no use for `{min(idle)}`")
         return self
 
 
-def read_recipe(path: Path) -> Recipe:
-    """Read a recipe from a TOML file."""
+def read_recipe(path: Path, changes: Iterable[str] = ()) -> Recipe:
+    """Read a recipe from a TOML file, with changes such as `schedule.epochs=30`."""
     try:
+        document = tomllib.loads(decode(path.read_bytes()))
+        for change in changes:
+            _apply(change, document)
         with refusing():
-            return Recipe.model_validate(tomllib.loads(decode(path.read_bytes())))
+            return Recipe.model_validate(document)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, InputError) as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}{' with --set' if changes else ''}: {error}") from None
+
+
+def _apply(change: str, document: dict[str, Any]) -> None:
+    """Set one key. Its value stays text, which the recipe reads as the key's own type."""
+    key, equals, value = (part.strip() for part in change.partition("="))
+    *tables, name = key.split(".")
+    for table in tables:
+        document = document.setdefault(table, {})
+        if not isinstance(document, dict):
+            raise InputError(f"`{table}` is not a table")
+    if not equals:
+        raise InputError("a change must have the form KEY=VALUE, as schedule.epochs=30")
+    document[name] = value.strip("\"'")

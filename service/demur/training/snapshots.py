@@ -79,11 +79,12 @@ def snapshot(
 def snapshots(
     cohort: Cohort, logits: Floats, judges: Sequence[Judge], guards: Guards, progress: Progress
 ) -> list[Snapshot]:
-    """Take a snapshot at each of `HOURS` that enough deaths and survivors reach."""
+    """Take a snapshot at each of `HOURS` that enough deaths and survivors reach, or all of them."""
+    least = min(MIN_DEATHS, cohort.died.sum(), (~cohort.died).sum())
     taken = []
     for done, hour in enumerate(HOURS, 1):
         one = snapshot(cohort, hour, logits, judges, guards)
-        if min(one.died.sum(), (~one.died).sum()) >= MIN_DEATHS:
+        if min(one.died.sum(), (~one.died).sum()) >= least:
             taken.append(one)
         progress("Calibrating", done, len(HOURS))
     return taken

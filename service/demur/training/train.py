@@ -1,14 +1,15 @@
 """From a cohort and a recipe to a whole checkpoint."""
 
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 
 from demur.engine.device import choose_device
-from demur.risk.calibration import HOURS
+from demur.risk.calibration import HOURS, ByHour, Calibration
 from demur.risk.checkpoint import Checkpoint
-from demur.risk.encoder import Encoder
 from demur.risk.familiarity import Familiarity
+from demur.risk.families import fit_encoder
 from demur.risk.guards import Guards
 from demur.risk.manifest import Ensemble, Manifest, Provenance
 from demur.risk.reference import fingerprints, usual_values
@@ -21,10 +22,11 @@ from demur.training.fit import Progress, assign_folds, fit_members
 from demur.training.recipe import Recipe
 from demur.training.snapshots import MIN_DEATHS, cross_fitted, raw_logits, snapshots
 
+UNCALIBRATED = Calibration(slope=ByHour.always(1), intercept=ByHour.always(0))
 _NEARLY_ALL = 0.95
 _MEASURED_ON = (
     "The training stays, each scored only by the members that left it out. "
-    "The calibration and the thresholds were fitted on these same predictions."
+    "The calibration, the thresholds and any choice of epoch were fitted on these same predictions."
 )
 
 
@@ -35,16 +37,21 @@ def train(
     device: str = "auto",
     label: str | None = None,
     progress: Progress = lambda *_: None,
+    state: Path | None = None,
 ) -> Checkpoint:
-    """Fit the members, and then the calibration and thresholds on out-of-fold predictions."""
+    """Fit the members, and then the calibration and thresholds on out-of-fold predictions.
+
+    With `state`, each epoch is saved in that file, and a run that it already holds goes on.
+    """
     variables, where = cohort.variables, choose_device(device)
     folds = min(recipe.folds, recipe.members)  # those that some member leaves out
-    cohort.require(recipe.folds * -(-MIN_DEATHS // folds), "training with this recipe")
+    cohort.require(max(recipe.folds, MIN_DEATHS), "training with this recipe")
 
     grids = to_grids(cohort.stays, variables)
-    encoder = Encoder.fit(grids, variables, recipe.derived)
+    encoder = fit_encoder(recipe.network, grids, variables, recipe.derived)
     fold = assign_folds(cohort.died, recipe.folds, recipe.seed)
-    members = fit_members(cohort, grids, fold, encoder, recipe, where, progress)
+    fitted = fit_members(cohort, grids, fold, encoder, recipe, where, progress, state)
+    members = [network for network, _ in fitted]
     draws = recipe.draws if recipe.network.stochastic else recipe.members
 
     logits = np.empty((len(cohort), len(HOURS), draws))
@@ -63,7 +70,10 @@ def train(
     taken = snapshots(
         cohort.take(rows), logits[rows], [judges[at] for at in rows], guards, progress
     )
-    calibration = fit_calibration(taken)
+    calibrating = (
+        recipe.calibrate and min(died := cohort.died[rows].sum(), len(rows) - died) >= MIN_DEATHS
+    )
+    calibration = fit_calibration(taken) if calibrating else UNCALIBRATED
     thresholds = fit_thresholds(taken, calibration, recipe.risk_threshold, recipe.deferral_budget)
 
     manifest = Manifest(
@@ -72,9 +82,15 @@ def train(
             trained_on=source_of(cohort, label),
             recipe=recipe.model_dump(mode="json"),
             software={name: version(name) for name in ("demur", "torch", "numpy", "lightgbm")},
+            members=[fit for _, fit in fitted],
         ),
         quality=measure(taken, calibration, thresholds, _MEASURED_ON),
-        network=Ensemble(members=recipe.members, architecture=recipe.network, seed=recipe.seed),
+        network=Ensemble(
+            causal=recipe.network.causal,
+            members=recipe.members,
+            architecture=recipe.network,
+            seed=recipe.seed,
+        ),
         calibration=calibration,
         thresholds=thresholds,
         guards=guards,

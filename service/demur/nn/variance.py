@@ -1,0 +1,80 @@
+"""What T draws say together."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from demur.nn.noise import widened
+from demur.nn.objective import log_likelihood
+from demur.nn.tasks import Task, checked_task, mean_and_log_variance
+
+_SEARCHES = (3.0, 0.3, 0.03)  # each tries 21 log temperatures, up to this far from the last best
+
+
+class Moments(NamedTuple):
+    """A prediction and its variance, split by cause."""
+
+    mean: Tensor
+    aleatoric: Tensor  # chance, which more training data would not remove
+    epistemic: Tensor  # disagreement among the draws
+
+
+def moments(draws: Tensor, task: Task, *, temperature: float = 1.0) -> Moments:
+    """Summarise T outputs [T, ...] of a model.
+
+    With q the probability of a class or label, the mean is that of q, the aleatoric variance the
+    mean of q (1 - q), and the epistemic one the variance of q. For regression they are the mean of
+    m, the mean of exp(s), and the variance of m. Variances have the divisor T.
+
+    Args:
+        draws: From `sample`.
+        task: `binary`, `multiclass`, `multilabel` or `regression`. See `likelihood_loss`.
+        temperature: From `fit_temperature`.
+    """
+    draws = _tempered(widened(draws), checked_task(task), temperature)
+    if task == "regression":
+        m, s = mean_and_log_variance(draws)
+        return Moments(m.mean(0), s.exp().mean(0), m.var(0, correction=0))
+    return _of_probabilities(draws.softmax(-1) if task == "multiclass" else draws.sigmoid(), 0)
+
+
+def binary_moments(logits: Tensor, dim: int = 0) -> Moments:
+    """Give the `moments` of a binary classifier whose draws run along `dim`."""
+    return _of_probabilities(logits.sigmoid(), dim)
+
+
+@torch.no_grad()
+def fit_temperature(draws: Tensor, target: Tensor, task: Task) -> float:
+    """Return the temperature that makes held-out targets likeliest, from about 0.04 to 28.
+
+    It divides a classifier's logits, and multiplies both standard deviations of a regression.
+
+    Args:
+        draws: From `sample`, on rows that the model was not trained on.
+        target: As for `likelihood_loss`, and so is `task`.
+    """
+    draws, best = widened(draws), torch.ones(())
+    for reach in _SEARCHES:
+        tried = best * torch.linspace(-reach, reach, 21).exp()
+        fits = torch.stack(
+            [log_likelihood(_tempered(draws, task, t), target, task).mean() for t in tried.tolist()]
+        )
+        if fits.isnan().any():
+            raise ValueError("the draws or the targets are empty, or hold NaN")
+        best = tried[int(fits.argmax())]
+    return best.item()
+
+
+def _tempered(draws: Tensor, task: Task, temperature: float) -> Tensor:
+    if not temperature > 0:
+        raise ValueError(f"temperature must be above 0, not {temperature}")
+    if task != "regression":
+        return draws / temperature
+    m, s = mean_and_log_variance(draws)
+    widening = draws.new_full((), temperature)
+    return torch.cat([m.mean(0).lerp(m, widening), s + 2 * widening.log()], dim=-1)
+
+
+def _of_probabilities(q: Tensor, dim: int) -> Moments:
+    return Moments(q.mean(dim), (q * (1 - q)).mean(dim), q.var(dim, correction=0))
