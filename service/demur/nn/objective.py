@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from demur.nn.layer import masked_matrices
 from demur.nn.noise import widened
-from demur.nn.tasks import Task, checked_task, mean_and_log_variance
+from demur.nn.tasks import Task, checked_task, mean_and_log_variance, tempered
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
@@ -61,15 +61,19 @@ def likelihood_loss(output: Tensor, target: Tensor, task: Task) -> Tensor:
     return -_log_density(output[None], target, task).mean() - constant
 
 
-def log_likelihood(draws: Tensor, target: Tensor, task: Task) -> Tensor:
+def log_likelihood(
+    draws: Tensor, target: Tensor, task: Task, *, temperature: float = 1.0
+) -> Tensor:
     """Return each target's predictive log-likelihood: logsumexp over the T draws, less log T.
 
     A row's labels, or its regression targets, count jointly. Regression uses the full Gaussian
     density, in the units of `target`.
 
     Args:
-        draws: T outputs, as from `sample`. The rest is as for `likelihood_loss`.
+        draws: T outputs, as from `sample`.
+        temperature: From `fit_temperature`. The rest is as for `likelihood_loss`.
     """
+    draws = tempered(widened(draws), task, temperature)
     return _log_density(draws, target, task).logsumexp(dim=0) - math.log(len(draws))
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal, TypeAlias, get_args
 
+import torch
 from torch import Tensor
 
 Task: TypeAlias = Literal["binary", "multiclass", "multilabel", "regression"]
@@ -22,3 +23,14 @@ def mean_and_log_variance(draws: Tensor) -> tuple[Tensor, Tensor]:
         )
     mean, log_variance = draws.chunk(2, dim=-1)
     return mean, log_variance
+
+
+def tempered(draws: Tensor, task: Task, temperature: float) -> Tensor:
+    """Divide a classifier's logits, or widen both standard deviations of a regression."""
+    if not temperature > 0:
+        raise ValueError(f"temperature must be above 0, not {temperature}")
+    if task != "regression":
+        return draws / temperature
+    m, s = mean_and_log_variance(draws)
+    widening = draws.new_full((), temperature)
+    return torch.cat([m.mean(0).lerp(m, widening), s + 2 * widening.log()], dim=-1)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from demur.nn.noise import widened
 from demur.nn.objective import log_likelihood
-from demur.nn.tasks import Task, checked_task, mean_and_log_variance
+from demur.nn.tasks import Task, checked_task, mean_and_log_variance, tempered
 
 _SEARCHES = (3.0, 0.3, 0.03)  # each tries 21 log temperatures, up to this far from the last best
 
@@ -32,7 +32,7 @@ def moments(draws: Tensor, task: Task, *, temperature: float = 1.0) -> Moments:
         task: `binary`, `multiclass`, `multilabel` or `regression`. See `likelihood_loss`.
         temperature: From `fit_temperature`.
     """
-    draws = _tempered(widened(draws), checked_task(task), temperature)
+    draws = tempered(widened(draws), checked_task(task), temperature)
     if task == "regression":
         m, s = mean_and_log_variance(draws)
         return Moments(m.mean(0), s.exp().mean(0), m.var(0, correction=0))
@@ -58,22 +58,12 @@ def fit_temperature(draws: Tensor, target: Tensor, task: Task) -> float:
     for reach in _SEARCHES:
         tried = best * torch.linspace(-reach, reach, 21).exp()
         fits = torch.stack(
-            [log_likelihood(_tempered(draws, task, t), target, task).mean() for t in tried.tolist()]
+            [log_likelihood(draws, target, task, temperature=t).mean() for t in tried.tolist()]
         )
         if fits.isnan().any():
             raise ValueError("the draws or the targets are empty, or hold NaN")
         best = tried[int(fits.argmax())]
     return best.item()
-
-
-def _tempered(draws: Tensor, task: Task, temperature: float) -> Tensor:
-    if not temperature > 0:
-        raise ValueError(f"temperature must be above 0, not {temperature}")
-    if task != "regression":
-        return draws / temperature
-    m, s = mean_and_log_variance(draws)
-    widening = draws.new_full((), temperature)
-    return torch.cat([m.mean(0).lerp(m, widening), s + 2 * widening.log()], dim=-1)
 
 
 def _of_probabilities(q: Tensor, dim: int) -> Moments:
