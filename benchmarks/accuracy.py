@@ -124,7 +124,7 @@ def recipe_without(study: Study, removed: Flags) -> Floats:
     probabilities = []
     for fold, (predictor, cohort) in enumerate(study.folds()):
         jobs = (
-            Job(replace(stay, series={at: one for at, one in stay.series.items() if not gone[at]}))
+            Job(replace(stay, series=stay.series.where(~gone[stay.series.variable])))
             for stay, gone in zip(cohort.stays, removed[study.fold == fold], strict=True)
         )
         probabilities += [one.mortality_probability for one in predictor.score_all(jobs)]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from demur.engine.folded import Array
-from demur.risk.series import Derived, carried_forward, courses, latest_step, to_grids
+from demur.risk.series import Courses, Derived, carried_forward, to_grids
 from demur.scores import Flags
 from demur.stays.cohort import Cohort
 from demur.stays.variables import Variables
@@ -44,8 +44,9 @@ def summary_features(hourly: Hourly, variables: Variables, derived: Derived, hou
     """Return [stays, features] after `hour` hours. It has the recipe's derived series too."""
     hourly = Hourly(*(part[:, :hour] for part in hourly))
     kinds = np.array([variable.kind for variable in variables])
-    series = courses(hourly.last, variables, derived)
-    extra = np.stack([series[name] for name in series if variables.find(name) is None], axis=2)
+    courses = Courses(variables, derived)
+    made = [at for at in range(courses.followed) if variables.find(courses.names[at]) is None]
+    extra = courses(hourly.last)[:, made].transpose(0, 2, 1)
     extras = extra, extra, extra, extra, extra * 0 + 1
     charted = ~np.isin(kinds, ("patient", "unused"))
     last, low, high, total, number = (
@@ -67,6 +68,6 @@ def summary_features(hourly: Hourly, variables: Variables, derived: Derived, hou
             latest,
             latest - first,
             np.nanstd(last, axis=1),
-            latest_step(last)[:, -1],
+            np.where(np.isnan(last), -1, np.arange(hour)[:, None]).max(axis=1),
         ]
     return np.concatenate(columns, axis=1, dtype=np.float32)

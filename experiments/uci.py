@@ -129,7 +129,9 @@ def read(archive: tarfile.TarFile, name: str) -> tuple[Tensor, Tensor, int]:
 
     rows = numbers("data")[:, torch.cat([numbers("index_features"), numbers("index_target")]).int()]
     train, test = (
-        torch.stack([rows[numbers(f"index_{part}_{k}").int()] for k in range(int(numbers("n_splits")))])
+        torch.stack(
+            [rows[numbers(f"index_{part}_{k}").int()] for k in range(int(numbers("n_splits")))]
+        )
         for part in ("train", "test")
     )
     return train, test, int(numbers("n_hidden"))
@@ -150,8 +152,13 @@ def main() -> None:
             rmse16, fit16, rmse18, fit18 = PUBLISHED[name]
             digits = 4 if mean[0] < 0.2 else 3
             short = name.split("-")[0].removesuffix("Housing")
-            rmse, fit = f"{mean[0]:.{digits}f} ± {error[0]:.{digits}f}", f"{mean[1]:.3f} ± {error[1]:.3f}"
-            rows.append([short, rmse, f"{rmse16:.2f}", f"{rmse18:.2f}", fit, f"{fit16:.2f}", f"{fit18:.2f}"])
+            rmse, fit = (
+                f"{mean[0]:.{digits}f} ± {error[0]:.{digits}f}",
+                f"{mean[1]:.3f} ± {error[1]:.3f}",
+            )
+            rows.append(
+                [short, rmse, f"{rmse16:.2f}", f"{rmse18:.2f}", fit, f"{fit16:.2f}", f"{fit18:.2f}"]
+            )
             gains[short] = mean[1] - fit16, error[1], fit18 - fit16
             print(*rows[-1], flush=True)
     run.table("uci", ["Set", "RMSE", "2016", "2018", "Log-likelihood", "2016", "2018"], rows)

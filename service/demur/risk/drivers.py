@@ -7,7 +7,7 @@ import numpy as np
 from demur.engine.folded import Array
 from demur.risk.prediction import Driver
 from demur.risk.reference import Usual
-from demur.risk.series import to_grid
+from demur.risk.series import to_grids
 from demur.scores import Floats
 from demur.stays.clean import CleanStay
 from demur.stays.variables import Variable, Variables
@@ -27,7 +27,7 @@ def find_drivers(
     values, and the second that of its having been measured at all.
     """
     count = len(stay.series)
-    grids = np.repeat(to_grid(stay, variables)[None], 1 + 2 * count, axis=0)
+    grids = np.repeat(to_grids([stay], variables), 1 + 2 * count, axis=0)
     for at, index in enumerate(stay.series, 1):
         variable = variables[index]
         grids[at, :, index] = _typical(grids[0, :, index], variable, usual.get(variable.name))

@@ -13,16 +13,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from demur.risk.levels import KNOT_SCORES, fit_knots, normal_scores
+from demur.risk.evidence import NO_EVIDENCE, evidence_of
+from demur.risk.levels import KNOT_SCORES, fit_knots, normal_score
 from demur.risk.stored import Stored
 from demur.scores import Floats
 from demur.stays.units import unit_phrase
 from demur.stays.variables import Variable, Variables
 
 _MIN_STAYS = 30  # that have a variable, for its levels to be fitted
-_TAILS = 12  # degrees of freedom: scores have Student's tails
 _CLEAR_SHIFT = math.log(3)
-_NO_EVIDENCE = -99.0
 
 
 class _Allowance(NamedTuple):
@@ -54,7 +53,7 @@ class Familiarity(Stored):
 
     knots: dict[str, tuple[float, ...]]  # by variable: the levels at scores from -3 to 3
     correlation: tuple[tuple[float, ...], ...]  # of the scores, in the same order
-    allowances: tuple[tuple[float, ...], ...]  # in the layout of `Judge.evidence`
+    allowances: tuple[tuple[float, ...], ...]  # in the layout of `evidence_of`
 
     @classmethod
     def fit(cls, levels: Floats, variables: Variables) -> Self:
@@ -92,8 +91,8 @@ class Judge:
         names = [variable.name for variable in variables]
         self._columns = np.array([names.index(name) for name in familiarity.knots], np.intp)
         self._variables = [variables[at] for at in self._columns]
-        self._knots = np.array(list(familiarity.knots.values()))
-        self._correlation = np.array(familiarity.correlation)
+        self._knots = np.reshape(list(familiarity.knots.values()), (-1, len(KNOT_SCORES)))
+        self._correlation = np.reshape(familiarity.correlation, (len(self._knots),) * 2)
         self._allowances = np.array(familiarity.allowances)
         self._units = [_other_scales(variable) for variable in self._variables]
         # What would correct a level that was sent in each unit, padded with 0.
@@ -104,11 +103,12 @@ class Judge:
     def __call__(self, levels: Floats) -> Suspicion:
         count = len(self._variables)
         if not np.isfinite(levels[self._columns]).any():
-            return Suspicion(_NO_EVIDENCE, "")
+            return Suspicion(NO_EVIDENCE, "")
         evidence = self.evidence(levels)
         excess = evidence - self._allowances
         # Of the mistakes that pass their allowance, the message tells the likeliest.
-        likeliest = np.where(excess > 0, evidence, -np.inf) if excess.max() > 0 else excess
+        most = float(excess.max())
+        likeliest = np.where(excess > 0, evidence, -np.inf) if most > 0 else excess
         row, column = divmod(int(likeliest.argmax()), evidence.shape[1])
         variable = self._variables[row]
         if column < count and column != row:
@@ -116,50 +116,12 @@ class Judge:
         else:
             units = evidence[row, count:]
             unit = list(self._units[row])[units.argmax()] if units.max() > 0 else None
-            high = levels[self._columns[row]] > np.median(self._knots[row])
+            high = levels[self._columns[row]] > self._knots[row, len(KNOT_SCORES) // 2]
             message = _odd(variable, high, unit)
-        return Suspicion(float(excess.max()), message)
+        return Suspicion(most, message)
 
     def evidence(self, levels: Floats) -> Floats:
-        """Return the log likelihood ratios for V tested variables and U units: [V, V + U].
-
-        At [i, j] variable i was swapped with j, at [i, i] it has any wrong value, and at [i, V + u]
-        it was sent in its unit u.
-        """
-        total, width = self._shifts.shape
-        evidence = np.full((total, total + width), _NO_EVIDENCE)
-        at = np.flatnonzero(np.isfinite(levels[self._columns]))
-        if not (count := len(at)):
-            return evidence
-        level, shifts = levels[self._columns[at]], self._shifts[at]
-        # Row i holds what variable i might truly be: each variable's level, then its own converted.
-        candidates = np.hstack([np.tile(level, (count, 1)), level[:, None] + shifts])
-        scores, log_slopes = normal_scores(self._knots[at], candidates)
-        score, log_slope = scores.diagonal()[:, None], log_slopes.diagonal()[:, None]
-        gain = log_slopes - log_slope
-        correlation = self._correlation[np.ix_(at, at)]
-
-        # One variable is judged given all the others.
-        precision = np.linalg.inv(correlation)
-        own, pull = precision.diagonal()[:, None], precision @ score
-        as_sent = _log_density(pull**2 / own, 1)
-        converted = _log_density((pull + own * (scores[:, count:] - score)) ** 2 / own, 1)
-        unit = np.where(shifts, converted - as_sent + gain[:, count:], _NO_EVIDENCE)
-        anything = -(as_sent + np.log(own) / 2 + log_slope)
-
-        # A pair is judged alone too: when the cuff's pressures are swapped as well, they make the
-        # line's look right.
-        swap = (
-            gain[:, :count]
-            + gain[:, :count].T
-            + np.maximum(
-                _swap_given_others(precision, pull, scores[:, :count] - score),
-                _swap_alone(correlation, score, scores[:, :count]),
-            )
-        )
-        np.fill_diagonal(swap, anything)
-        evidence[np.ix_(at, at)], evidence[at, total:] = swap, unit
-        return evidence
+        return evidence_of(levels[self._columns], self._knots, self._correlation, self._shifts)
 
     def fit_allowances(self, levels: Floats) -> Floats:
         """Find how much evidence sound stays, levels [stays, variables], give for each mistake."""
@@ -190,38 +152,14 @@ def _correlation(
     knots: Mapping[str, Sequence[float]], levels: Floats, prior: Floats
 ) -> list[list[float]]:
     """Estimate each entry from the stays that have both, drawn to `prior` where those are few."""
-    table, known = np.array(list(knots.values())).reshape(-1, len(KNOT_SCORES)), np.isfinite(levels)
-    scores = np.where(known, normal_scores(table, np.nan_to_num(levels).T)[0].T, 0)
+    known, scores = np.isfinite(levels), np.zeros(levels.shape)
+    table = np.array(list(knots.values()))
+    for stay, column in np.argwhere(known).tolist():
+        scores[stay, column], _ = normal_score(table[column], levels[stay, column])
     squares = (scores**2).T @ known + _MIN_STAYS
     correlation = (scores.T @ scores + _MIN_STAYS * prior) / np.sqrt(squares * squares.T)
     spectrum, axes = np.linalg.eigh(correlation)
     return list((axes * np.maximum(spectrum, 0.1) @ axes.T).round(3).tolist())
-
-
-def _swap_given_others(precision: Floats, pull: Floats, move: Floats) -> Floats:
-    """[i, j]: the change in log density when i's score moves by `move[i, j]`, and j's likewise."""
-    own = precision.diagonal()[:, None]
-    determinant = own * own.T - precision**2 + np.eye(len(own))
-    before, after = (
-        _log_density((own.T * a**2 - 2 * precision * a * a.T + own * a.T**2) / determinant, 2)
-        for a in (pull, pull + own * move + precision * move.T)
-    )
-    return after - before
-
-
-def _swap_alone(correlation: Floats, score: Floats, swapped: Floats) -> Floats:
-    """The same, with no regard to the other variables."""
-    rho = np.clip(correlation, -0.99, 0.99)
-    before, after = (
-        _log_density((a**2 - 2 * rho * a * a.T + a.T**2) / (1 - rho**2), 2)
-        for a in (score, swapped)
-    )
-    return after - before
-
-
-def _log_density(distance: Floats, dimensions: int) -> Floats:
-    """Student's, but for a constant, at a squared Mahalanobis distance."""
-    return -(_TAILS + dimensions) / 2 * np.log1p(distance / _TAILS)
 
 
 def _other_scales(variable: Variable) -> dict[str, float]:

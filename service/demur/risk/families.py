@@ -36,6 +36,6 @@ def build_networks(
     architecture: AnyArchitecture, encoder: AnyEncoder, variables: Variables, count: int
 ) -> list[AnyNetwork]:
     if isinstance(architecture, Architecture):
-        widths = encoder.widths(variables)
+        widths = encoder.encoding(variables).widths
         return [Network(*widths, architecture) for _ in range(count)]
     return [ReferenceNetwork(variables, architecture) for _ in range(count)]

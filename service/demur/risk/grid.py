@@ -31,17 +31,23 @@ class GridEncoder(Stored):
         marks = len(_charted(variables))
         return cls(means=means + [0.0] * marks, deviations=deviations + [1.0] * marks)
 
-    def encode(
-        self, grids: Array, variables: Variables, row: NDArray[np.intp], step: NDArray[np.intp]
-    ) -> Batch:
-        """Encode grids [B, 48, variables] for a logit at each pair of `row` and `step`."""
-        filled = filled_grid(grids[:, : step.max() + 1], variables)
-        sequence = (filled - np.array(self.means)) / self.deviations
-        return Batch(sequence.astype(np.float32), np.empty((len(row), 0), np.float32), row, step)
+    def encoding(self, variables: Variables) -> "GridEncoding":
+        return GridEncoding(self, variables)
 
-    def widths(self, variables: Variables) -> tuple[int, int]:
-        """Return the number of columns in the sequence, and in a summary: there is none."""
-        return len(self.means), 0
+
+class GridEncoding:
+    """A `GridEncoder` with its variables."""
+
+    def __init__(self, encoder: GridEncoder, variables: Variables) -> None:
+        self._variables = variables
+        self._means, self._deviations = np.array(encoder.means), np.array(encoder.deviations)
+        self.widths = len(encoder.means), 0  # of the sequence, and of a summary: there is none
+
+    def __call__(self, grids: Array, row: NDArray[np.intp], step: NDArray[np.intp]) -> Batch:
+        """Encode grids [B, 48, variables] for a logit at each pair of `row` and `step`."""
+        filled = filled_grid(grids[:, : step.max() + 1], self._variables)
+        sequence = (filled - self._means) / self._deviations
+        return Batch(sequence.astype(np.float32), np.empty((len(row), 0), np.float32), row, step)
 
 
 def filled_grid(grids: Array, variables: Variables) -> Array:

@@ -3,7 +3,7 @@
 The draws' variance does not notice such things: a frozen pulse looks like a calm one.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from demur.risk.prediction import Reason, ReasonCode
 from demur.risk.stored import Stored
 from demur.scores import Floats
 from demur.stays.clean import CleanStay
+from demur.stays.readings import Series, runs
 from demur.stays.units import unit_phrase
 from demur.stays.variables import Variables
 
@@ -65,30 +66,31 @@ class Guards(Stored):
             yield _Finding(sentence, stay.hours, self.min_hours)
 
     def _missing(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
-        charted = _hours_of(stay, variables, _CHARTED)
+        charted = _hours_of(stay, variables, *_CHARTED)
         if not len(charted):
             yield _Finding("Nothing usable has been charted.")
             return
-        kinds = [variable.kind for variable in variables if variable.kind in _CHARTED]
-        vitals = _hours_of(stay, variables, ("monitor",)) if "monitor" in kinds else charted
+        of_interest, labs = variables.of_kind(*_CHARTED), variables.of_kind("lab")
+        monitored = np.count_nonzero(variables.of_kind("monitor"))
+        vitals = _hours_of(stay, variables, "monitor") if monitored else charted
         if not len(vitals):
             yield _Finding("Neither a heart rate nor a blood pressure has been charted.")
         else:
             yield from self._stopped(stay, variables, vitals)
             yield from self._gaps(stay, charted, vitals)
-        count = sum(variables[index].kind in _CHARTED for index in stay.series)
-        if count < (needed := min(self.min_variables, len(kinds) // 2)):
+        present = np.fromiter(stay.series, np.intp)
+        count = np.count_nonzero(of_interest[present])
+        if count < (needed := min(self.min_variables, np.count_nonzero(of_interest) // 2)):
             yield _Finding(f"Only {count} of the model's variables have a value.", count, needed)
-        due = "lab" in kinds and stay.hours >= self.max_hours_to_first_lab
-        if due and not len(_hours_of(stay, variables, ("lab",))):
+        due = np.count_nonzero(labs) and stay.hours >= self.max_hours_to_first_lab
+        if due and not np.count_nonzero(labs[present]):
             yield _Finding("No laboratory results have arrived.")
 
     def _stopped(self, stay: CleanStay, variables: Variables, vitals: Floats) -> Iterator[_Finding]:
         # Pressures may fall silent: where the line's are not sent, the cuff's stop when it goes in.
         latest = {"vital sign": vitals[-1]}
-        for index, variable in enumerate(variables):
-            if variable.name not in self.continuous:
-                continue
+        for index in (variables.numeric[name] for name in self.continuous):
+            variable = variables[index]
             if index in stay.series:
                 latest[f"value of {variable.label}"] = stay.series[index].hour[-1]
             else:
@@ -101,15 +103,15 @@ class Guards(Stored):
 
     def _gaps(self, stay: CleanStay, charted: Floats, vitals: Floats) -> Iterator[_Finding]:
         gaps = (
-            ("Nothing at all was", np.diff(charted).max(initial=0), self.max_gap_hours),
+            ("Nothing at all was", _longest_gap(charted), self.max_gap_hours),
             ("Nothing at all was", charted[0], self.max_vitals_gap_hours),
-            ("No vital signs were", np.diff(vitals).max(initial=0), self.max_vitals_gap_hours),
+            ("No vital signs were", _longest_gap(vitals), self.max_vitals_gap_hours),
         )
         for what, gap, limit in gaps:
             if gap >= limit:
                 yield _Finding(f"{what} charted for {gap:.0f} hours of the stay.", gap, limit)
                 return
-        steps = len(np.unique(np.ceil(vitals)))
+        steps = np.count_nonzero(np.bincount(np.ceil(vitals).astype(np.intp)))
         if steps < (needed := stay.hours // self.max_hours_between_vitals):
             sentence = f"Vital signs were charted in only {steps} of {stay.steps} hours."
             yield _Finding(sentence, steps, needed)
@@ -137,45 +139,49 @@ class Guards(Stored):
                     )
 
     def _running_totals(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
-        for index, series in stay.series.items():
-            if variables[index].kind == "amount":
-                steps = np.diff(series.value)
-                if (steps >= 0).all() and (steps > 0).sum() >= self.min_running_totals:
+        for index in variables.of_kind("amount").nonzero()[0].tolist():
+            if index in stay.series:
+                values = stay.series[index].value
+                if np.count_nonzero(values[1:] < values[:-1]):
+                    continue
+                if np.count_nonzero(values[1:] > values[:-1]) >= self.min_running_totals:
                     label = variables[index].label
                     yield _Finding(f"The {label} only ever rises: it may be a running total.")
 
     def _frozen(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
         """Find a value that has stood for too long, or in every reading that there is."""
-        for index, series in stay.series.items():
-            if variables[index].kind != "monitor":
+        variable, value = stay.series.variable, stay.series.value
+        repeated = (value[1:] == value[:-1]) & (variable[1:] == variable[:-1])
+        found = set()
+        for start, stop in runs(repeated & variables.of_kind("monitor")[variable[1:]]):
+            if stop - start < self.min_frozen_steps or (index := int(variable[start])) in found:
                 continue
-            edges = np.flatnonzero(np.diff(series.value, prepend=np.nan, append=np.nan))
-            for run in np.flatnonzero(np.diff(edges) >= self.min_frozen_steps):
-                start, stop = edges[run : run + 2]
-                hours = series.hour[stop - 1] - series.hour[start]
-                limit = self._frozen_limit(stay, variables, index, start, stop)
-                if hours < limit or len(set(series.step[start:stop])) < self.min_frozen_steps:
-                    continue
-                if not _resent_while_idle(stay, variables, index, series.hour[start:stop]):
-                    span = f"{hours:.0f} hours" if hours >= 1.5 else "over an hour"
-                    label = variables[index].label
-                    yield _Finding(f"The {label} did not change for {span}: it may be frozen.")
-                    break
+            run = Series(stay.series.hour[start:stop], value[start:stop])
+            hours = run.hour[-1] - run.hour[0]
+            if hours < self._frozen_limit(stay, variables, index, run):
+                continue
+            if len(set(run.step)) < self.min_frozen_steps:
+                continue
+            if not _resent_while_idle(stay, variables, index, run.hour):
+                span = f"{hours:.0f} hours" if hours >= 1.5 else "over an hour"
+                label = variables[index].label
+                yield _Finding(f"The {label} did not change for {span}: it may be frozen.")
+                found.add(index)
 
     def _frozen_limit(
-        self, stay: CleanStay, variables: Variables, index: int, start: int, stop: int
+        self, stay: CleanStay, variables: Variables, index: int, run: Series
     ) -> float:
-        """For how many hours the readings from `start` to `stop` may keep one value."""
-        values = stay.series[index].value
-        ongoing = stop == len(values)
+        """For how many hours a run of one variable's readings may keep one value."""
+        hours = stay.series[index].hour
+        ongoing = run.hour[-1] == hours[-1]
         if index == variables.find(_HEART_RATE):
-            if values[start] in _PACED_RATES and _in_cardiac_unit(stay, variables):
+            if run.value[0] in _PACED_RATES and _in_cardiac_unit(stay, variables):
                 return self.max_paced_hours if ongoing else np.inf
             if not ongoing:
                 return self.max_past_rate_hours
-        if stop - start == self.min_frozen_steps and not ongoing:
+        if len(run.hour) == self.min_frozen_steps and not ongoing:
             return np.inf  # a few equal cuff readings, hours apart, come by chance
-        return 0 if ongoing and start == 0 else self.max_frozen_hours
+        return 0 if len(run.hour) == len(hours) else self.max_frozen_hours
 
     def _child(self, stay: CleanStay, variables: Variables) -> Iterator[_Finding]:
         if (index := variables.find("Age")) is None:
@@ -187,10 +193,15 @@ class Guards(Stored):
             yield _Finding(sentence, age, self.min_age)
 
 
-def _hours_of(stay: CleanStay, variables: Variables, kinds: Collection[str]) -> Floats:
+def _hours_of(stay: CleanStay, variables: Variables, *kinds: str) -> Floats:
     """The sorted hours of all values of these kinds."""
-    hours = [one.hour for index, one in stay.series.items() if variables[index].kind in kinds]
-    return np.sort(np.concatenate([np.empty(0), *hours]))
+    hours = stay.series.hour[variables.of_kind(*kinds)[stay.series.variable]]
+    hours.sort()
+    return hours
+
+
+def _longest_gap(hours: Floats) -> float:
+    return float((hours[1:] - hours[:-1]).max(initial=0))
 
 
 def _resent_while_idle(stay: CleanStay, variables: Variables, index: int, hours: Floats) -> bool:

@@ -4,31 +4,24 @@ A level is the log of the median, so how often things are charted plays no part 
 """
 
 import math
-from statistics import NormalDist, median
+from collections.abc import Callable
+from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
+from demur.engine.compiled import compiled
 from demur.scores import Floats
 from demur.stays.clean import CleanStay
-from demur.stays.variables import Variables
+from demur.stays.variables import Variable, Variables
 
 KNOT_SCORES = np.linspace(-3, 3, 13)  # the normal scores whose levels are stored
 
 
-def levels_of(stay: CleanStay, variables: Variables) -> Floats:
-    """Return each variable's level, or NaN."""
-    levels = np.full(len(variables), np.nan)
-    for index, series in stay.series.items():
-        variable = variables[index]
-        if variable.categories or variable.kind == "flag":
-            continue
-        values = [value for value in series.value.tolist() if value > 0]
-        if values:
-            middle = max(median(values), variable.floor or 0)
-            if variable.kind == "amount" and variable.typical:
-                middle = min(middle, 2 * variable.typical)  # more only means rarer charting
-            levels[index] = math.log(middle)
-    return levels
+def leveller(variables: Variables) -> Callable[[CleanStay], Floats]:
+    """Return the function that gives each variable's level in a stay, or NaN."""
+    bounds = np.array([_bounds(variable) for variable in variables])
+    return lambda stay: _levels(stay.series.variable, stay.series.value, bounds)
 
 
 def fit_knots(levels: Floats) -> list[float]:
@@ -37,15 +30,40 @@ def fit_knots(levels: Floats) -> list[float]:
     bandwidth = max(levels.std(), 0.005) * len(levels) ** -0.2
     grid = np.linspace(levels.min() - 4 * bandwidth, levels.max() + 4 * bandwidth, 2001)
     counts, _ = np.histogram(levels, grid)
-    kernel = np.exp(-((np.subtract.outer(grid[1:], grid[1:]) / bandwidth) ** 2) / 2)
-    below = np.cumsum(kernel @ counts)
+    kernel = np.exp(-((np.arange(-1999, 2000) * (grid[1] - grid[0]) / bandwidth) ** 2) / 2)
+    below = np.cumsum(np.convolve(kernel, counts, "valid"))
     wanted = [NormalDist().cdf(score) * below[-1] for score in KNOT_SCORES]
     return [round(float(level), 6) for level in np.interp(wanted, below, grid[1:])]
 
 
-def normal_scores(knots: Floats, levels: Floats) -> tuple[Floats, Floats]:
-    """Map levels [variables, any] to normal scores, and give the log of the map's slope there."""
-    piece = (levels[:, :, None] > knots[:, None, 1:-1]).sum(axis=2)
-    rows = np.arange(len(knots))[:, None]
-    slope = (KNOT_SCORES[1] - KNOT_SCORES[0]) / np.diff(knots)[rows, piece]
-    return KNOT_SCORES[piece] + slope * (levels - knots[rows, piece]), np.log(slope)
+@compiled
+def normal_score(knots: Floats, level: float) -> tuple[float, float]:
+    """Map one level to its normal score, and give the map's slope there."""
+    piece = 0
+    for knot in knots[1:-1]:
+        piece += level > knot
+    slope = (KNOT_SCORES[1] - KNOT_SCORES[0]) / (knots[piece + 1] - knots[piece])
+    return KNOT_SCORES[piece] + slope * (level - knots[piece]), slope
+
+
+def _bounds(variable: Variable) -> tuple[float, float]:
+    """The least and the most that a median counts as. NaN if the variable has no level."""
+    if variable.categories or variable.kind == "flag":
+        return math.nan, math.nan
+    # A larger amount only means rarer charting.
+    most = 2 * variable.typical if variable.kind == "amount" and variable.typical else math.inf
+    return variable.floor or 0.0, most
+
+
+@compiled
+def _levels(variable: NDArray[np.intp], value: Floats, bounds: Floats) -> Floats:
+    levels, positive, count = np.full(len(bounds), np.nan), np.empty(len(value)), 0
+    for at, index in enumerate(variable):
+        if value[at] > 0:
+            positive[count], count = value[at], count + 1
+        if at + 1 == len(variable) or variable[at + 1] != index:
+            if count and not math.isnan(bounds[index, 0]):
+                middle = max(np.median(positive[:count]), bounds[index, 0])
+                levels[index] = math.log(min(middle, bounds[index, 1]))
+            count = 0
+    return levels

@@ -14,7 +14,7 @@ from demur.errors import InputError, refusing
 from demur.risk.checkpoint import Checkpoint, shipped_folder
 from demur.risk.deferral import Overrides
 from demur.risk.drivers import find_drivers
-from demur.risk.levels import levels_of
+from demur.risk.levels import leveller
 from demur.risk.prediction import Driver, Include, ModelId, Point, Prediction, Reason
 from demur.risk.scorer import MAX_DRAWS, Scorer, stratified_draws
 from demur.risk.series import to_grids
@@ -97,6 +97,7 @@ class Predictor:
             name=manifest.name, version=checkpoint.version, draws=self.scorer.engine.draws
         )
         self._manifest = manifest
+        self._levels = leveller(self.variables)
         self._judge = manifest.familiarity.judge(self.variables)
 
     def predict(
@@ -145,7 +146,7 @@ class Predictor:
         ends = np.cumsum(counts) - 1
         spread = Spread._make(field[ends] for field in places)
 
-        suspicions = [self._judge(levels_of(stay, self.variables)) for stay in stays]
+        suspicions = [self._judge(self._levels(stay)) for stay in stays]
         doubts = self.thresholds.reasons(spread, suspicions, hours[ends])
         predictions = []
         for at, (stay, include) in enumerate(jobs):

@@ -37,21 +37,20 @@ class Scorer:
         draws: Sequence[Masks],
         device: torch.device,
     ) -> None:
-        self.variables, self.encoder = variables, encoder
+        self.encoding = encoder.encoding(variables)
         self.engine = _engine_for(members, draws, device)
         self.batch_size = max(1, _SEQUENCES // self.engine.draws)
 
     def logits(self, grids: Array, row: NDArray[np.intp], hours: Floats) -> Floats:
         """Return [Q, T]: for each of Q places, the logits of grid `row` after `hours`."""
         step = np.maximum(np.ceil(hours).astype(np.intp) - 1, 0)
+        if len(grids) <= self.batch_size:
+            return self.engine.logits(self.encoding(grids, row, step)).astype(np.float64)
         logits = np.empty((len(row), self.engine.draws))
         for start in np.unique(row // self.batch_size) * self.batch_size:
             stop = start + self.batch_size
             here = (start <= row) & (row < stop)
-            places = row[here] - start, step[here]
-            logits[here] = self.engine.logits(
-                self.encoder.encode(grids[start:stop], self.variables, *places)
-            )
+            logits[here] = self.logits(grids[start:stop], row[here] - start, hours[here])
         return logits
 
 

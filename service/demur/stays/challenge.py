@@ -1,51 +1,50 @@
 """The reader of PhysioNet 2012 records: `Time,Parameter,Value`, one stay a file."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from demur.errors import InputError
-from demur.stays.stay import (
-    MAX_ID_LENGTH,
-    WINDOW_HOURS,
-    Observation,
-    Patient,
-    Stay,
-)
-from demur.stays.table import Row, number, with_decimal_points
+from demur.stays.stay import MAX_ID_LENGTH, WINDOW_HOURS, Patient, Stay, observations_of
+from demur.stays.table import Table, numbers_or_text, with_decimal_points
 
 HEADER = ("Time", "Parameter", "Value")
 _TIME = re.compile(r"([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9]))?")
 _MISSING = -1
 _FIELDS = {"age": "age", "gender": "sex", "icutype": "icu_type", "height": "height"}
-_CODES: dict[str, dict[float | None, str]] = {
+_CODES: dict[str, dict[float, str]] = {
     "sex": {0: "female", 1: "male"},
     "icu_type": {1: "coronary", 2: "cardiac_surgery", 3: "medical", 4: "surgical"},
 }
 
 
-def record_of(rows: Sequence[Row]) -> Stay:
+def record_of(table: Table) -> Stay:
     """Read one record. The format means 48 hours, and -1 or an empty name means no value."""
-    if rows and (extra := set(rows[0].cells) & {"unit", "units"}):
+    lines, columns = table
+    if lines and (extra := set(columns) & {"unit", "units"}):
         raise InputError(f"this format has no `{extra.pop()}` column: send units as JSON")
 
     stay_id = None
     fields: dict[str, Any] = {}
-    observations = []
-    cells = with_decimal_points([row.cells["value"] for row in rows], [row.line for row in rows])
-    for row, cell in zip(rows, cells, strict=True):
-        name = row.cells["parameter"]
+    rows = []
+    hours = {time: _hour(time) for time in set(columns["time"])}
+    cells = with_decimal_points(columns["value"], lines)
+    for line, time, name, cell, value in zip(
+        lines, columns["time"], columns["parameter"], cells, numbers_or_text(cells), strict=True
+    ):
         if not name:
             continue
-        hour, key = _hour(row), name.casefold()
+        if (hour := hours[time]) is None:
+            raise InputError(
+                f"line {line}: Time must be hours and minutes from admission, as 07:30"
+            )
+        key = name.casefold()
         if key == "recordid":
             if stay_id not in (None, record_id(cell)):
-                raise InputError(f"line {row.line} starts a second record: send one at a time")
+                raise InputError(f"line {line} starts a second record: send one at a time")
             if len(cell) > MAX_ID_LENGTH:
-                raise InputError(f"line {row.line}: RecordID is over {MAX_ID_LENGTH} characters")
+                raise InputError(f"line {line}: RecordID is over {MAX_ID_LENGTH} characters")
             stay_id = record_id(cell) or None
             continue
-        value = number(cell)
         missing = not cell or value == _MISSING
         field = "weight" if key == "weight" and hour == 0 else _FIELDS.get(key)
         if field is not None and field not in fields:
@@ -53,8 +52,8 @@ def record_of(rows: Sequence[Row]) -> Stay:
             if fields[field] is not None:
                 continue
         if not missing:  # an unreadable descriptor lands here too, and cleaning gives the notice
-            observations.append(Observation(hour, name, cell if value is None else value))
-    return Stay(stay_id, Patient(**fields), observations, WINDOW_HOURS)
+            rows.append((hour, name, value, None))
+    return Stay(stay_id, Patient(**fields), observations_of(rows), WINDOW_HOURS)
 
 
 def record_id(cell: str) -> str:
@@ -62,14 +61,14 @@ def record_id(cell: str) -> str:
     return re.sub(r"^([0-9]+)\.0+$", r"\1", cell)
 
 
-def _descriptor(field: str, value: float | None) -> float | str | None:
+def _descriptor(field: str, value: float | str) -> float | str | None:
+    if isinstance(value, str):
+        return None
     return _CODES[field].get(value) if field in _CODES else value
 
 
-def _hour(row: Row) -> float:
-    if (match := _TIME.fullmatch(row.cells["time"])) is None:
-        raise InputError(
-            f"line {row.line}: Time must be hours and minutes from admission, as 07:30"
-        )
-    hours, minutes, seconds = map(int, match.groups(default="0"))
-    return (hours * 3600 + minutes * 60 + seconds) / 3600
+def _hour(time: str) -> float | None:
+    if (match := _TIME.fullmatch(time)) is None:
+        return None
+    hours, minutes, seconds = match.groups(default="0")
+    return (int(hours) * 3600 + int(minutes) * 60 + int(seconds)) / 3600

@@ -1,28 +1,34 @@
 """The reader of the MIMIC-III benchmark's episodes: `Hours`, then a column for each variable."""
 
-from collections.abc import Sequence
-
 from demur.errors import InputError
-from demur.stays.stay import MAX_OBSERVATIONS, WINDOW_HOURS, Observation, Stay
-from demur.stays.table import Row, number, with_decimal_points
+from demur.stays.stay import MAX_OBSERVATIONS, WINDOW_HOURS, Stay, observations_of
+from demur.stays.table import Table, numbers_or_text, with_decimal_points
 from demur.stays.variables import built_in_variables
 
 HEADER = ("Hours", "Heart Rate")
 
 
-def episode_of(rows: Sequence[Row]) -> Stay:
+def episode_of(table: Table) -> Stay:
     """Read one episode. The format means 48 hours, and its id is the name of its file."""
-    places = [(row.line, name) for row in rows for name, cell in row.cells.items() if cell]
-    cells = [cell for row in rows for cell in row.cells.values() if cell]
-    values = dict(zip(places, with_decimal_points(cells, [at for at, _ in places]), strict=True))
-    spellings = {one.name.casefold(): one.name for one in built_in_variables("mimic3")}
+    filled = [
+        (line, name, cell)
+        for name, column in table.columns.items()
+        for line, cell in zip(table.lines, column, strict=True)
+        if cell
+    ]
+    cells = with_decimal_points([cell for *_, cell in filled], [line for line, *_ in filled])
+    values = zip(filled, numbers_or_text(cells), strict=True)
+    places = [(line, name, value) for (line, name, _), value in values]
 
-    observations = []
-    for (line, name), cell in values.items():
-        if (hour := number(values.get((line, "hours"), ""))) is None:
-            raise InputError(f"line {line}: Hours must be a number of hours from admission")
-        if name != "hours":
-            observations.append(Observation(hour, spellings.get(name, name), cell))
-    if len(observations) > MAX_OBSERVATIONS:
+    hours = {line: hour for line, name, hour in places if name == "hours" and type(hour) is float}
+    if untimed := set(table.lines) - set(hours):
+        raise InputError(f"line {min(untimed)}: Hours must be a number of hours from admission")
+    if len(places) - len(hours) > MAX_OBSERVATIONS:
         raise InputError(f"a stay may have at most {MAX_OBSERVATIONS:,} observations")
-    return Stay(observations=observations, hours=WINDOW_HOURS)
+    spellings = {one.name.casefold(): one.name for one in built_in_variables("mimic3")}
+    rows = (
+        (hours[line], spellings.get(name, name), value, None)
+        for line, name, value in places
+        if name != "hours"
+    )
+    return Stay(observations=observations_of(rows), hours=WINDOW_HOURS)

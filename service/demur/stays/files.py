@@ -13,7 +13,7 @@ from demur.errors import InputError
 from demur.stays import challenge, episode
 from demur.stays.request import id_of, parse_json, parse_request
 from demur.stays.stay import MAX_OBSERVATIONS, Stay
-from demur.stays.table import decode, read_rows
+from demur.stays.table import decode, read_table
 
 MAX_BYTES = 32 * 2**20
 
@@ -65,12 +65,12 @@ def read_entries(paths: Iterable[Path]) -> Iterator[Stay | Failure]:
 
 def parse_record(text: str, file_name: str | None = None) -> Stay:
     """Read a table that holds one stay: a challenge record, or a MIMIC-III episode."""
-    rows = list(islice(read_rows(text, challenge.HEADER, episode.HEADER), MAX_OBSERVATIONS + 1))
-    if len(rows) > MAX_OBSERVATIONS:
+    table = read_table(text, challenge.HEADER, episode.HEADER, most_rows=MAX_OBSERVATIONS + 1)
+    if len(table.lines) > MAX_OBSERVATIONS:
         raise InputError(f"a stay may have at most {MAX_OBSERVATIONS:,} observations")
-    if rows and "parameter" not in rows[0].cells:
-        return replace(episode.episode_of(rows), id=file_name)
-    return challenge.record_of(rows)
+    if "parameter" not in table.columns:
+        return replace(episode.episode_of(table), id=file_name)
+    return challenge.record_of(table)
 
 
 def parse_entry(document: object) -> Stay | Failure:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from demur.errors import InputError
 from demur.stays.challenge import record_id
-from demur.stays.table import Row, decode, number, read_rows
+from demur.stays.table import Row, decode, number, read_table
 
 _HEADERS = (("RecordID", "In-hospital_death"), ("stay", "y_true"), ("id", "died"))
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -30,7 +30,7 @@ def read_outcomes(paths: Iterable[Path]) -> dict[str, Outcome]:
     places: dict[str, str] = {}
     for path in paths:
         try:
-            for row in read_rows(decode(path.read_bytes()), *_HEADERS):
+            for row in read_table(decode(path.read_bytes()), *_HEADERS).rows():
                 stay_id, outcome = _read_row(row)
                 if stay_id in outcomes:
                     raise InputError(

@@ -1,7 +1,8 @@
 """An ICU stay as it was sent, before any value is judged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Literal, NamedTuple, TypeAlias
 
 WINDOW_HOURS = 48
@@ -19,6 +20,13 @@ class Observation(NamedTuple):
     name: str  # a variable in any letter case, or one of its LOINC codes
     value: float | str | None
     unit: str | None = None  # the variable's own unit by default
+
+
+def observations_of(
+    rows: Iterable[tuple[float, str, float | str | None, str | None]],
+) -> list[Observation]:
+    """Make many observations, several times faster than by calling the class for each."""
+    return list(map(tuple.__new__, repeat(Observation), rows))
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,27 @@ class Row(NamedTuple):
     cells: dict[str, str]  # by heading, in lower case
 
 
+class Table(NamedTuple):
+    """The cells below a header, without their outer spaces."""
+
+    lines: list[int]  # where each row stands in the text
+    columns: dict[str, list[str]]  # by heading, in lower case
+
+    def rows(self) -> Iterator[Row]:
+        for line, *cells in zip(self.lines, *self.columns.values(), strict=True):
+            yield Row(line, dict(zip(self.columns, cells, strict=True)))
+
+
 def number(text: str) -> float | None:
     """Read a plain decimal number. Words, bounds such as "<0.01", and "NaN" give None."""
     text = text.strip().replace("\N{MINUS SIGN}", "-")
     return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def numbers_or_text(cells: Sequence[str]) -> list[float | str]:
+    """Read the cells that hold a number, and leave the others as they are."""
+    values = {cell: cell if (value := number(cell)) is None else value for cell in set(cells)}
+    return [values[cell] for cell in cells]
 
 
 def decode(data: bytes | bytearray) -> str:
@@ -34,22 +51,27 @@ def decode(data: bytes | bytearray) -> str:
         raise InputError("the text is not UTF-8: save the file as UTF-8") from None
 
 
-def read_rows(text: str, *headers: Collection[str]) -> Iterator[Row]:
-    """Yield the rows below the first line that has all the headings of one of `headers`."""
+def read_table(text: str, *headers: Collection[str], most_rows: int | None = None) -> Table:
+    """Read the rows below the first line that has all the headings of one of `headers`."""
     start, separator, names = _find_header(text, headers)
-    lines = islice(io.StringIO(text, newline=None), start, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    source = islice(io.StringIO(text, newline=None), start, None)
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+    lines, rows, width = [], [], len(names)
     try:
-        for raw in reader:
-            line, cells = start + reader.line_num, [cell.strip() for cell in raw]
-            if not any(cells):
-                continue
-            if len(cells) < len(names) or any(cells[len(names) :]):
-                raise InputError(f"line {line} has {len(cells)} cells for {len(names)} headings")
-            yield Row(line, dict(zip(names, cells, strict=False)))
+        for cells in islice((row for row in reader if "".join(row).strip()), most_rows):
+            lines.append(start + reader.line_num)
+            if len(cells) != width:
+                if len(cells) < width or "".join(cells[width:]).strip():
+                    message = f"line {lines[-1]} has {len(cells)} cells for {width} headings"
+                    raise InputError(message)
+                del cells[width:]
+            rows.append(cells)
     except csv.Error:
         line = start + reader.line_num
         raise InputError(f"line {line} has an unmatched quote or an overlong cell") from None
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    stripped = (list(map(str.strip, column)) for column in columns)
+    return Table(lines, dict(zip(names, stripped, strict=True)))
 
 
 def with_decimal_points(cells: list[str], lines: Sequence[int]) -> list[str]:

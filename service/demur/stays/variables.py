@@ -8,6 +8,8 @@ from importlib.resources import files
 from statistics import median
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from demur.stays.table import number
@@ -23,6 +25,9 @@ class Conversion(NamedTuple):
 
     factor: float = 1.0
     offset: float = 0.0
+
+
+_SAME = Conversion()
 
 
 class Variable(BaseModel):
@@ -64,16 +69,22 @@ class Variable(BaseModel):
 
     def conversion(self, name: str, unit: str | None) -> Conversion | None:
         """Say how to convert a value sent under `name` in `unit`. None if the unit is unknown."""
-        known = {self.unit: Conversion()} | self.other_units | self.code_units.get(name.strip(), {})
+        known = {self.unit: _SAME} | self.other_units | self.code_units.get(name.strip(), {})
         if unit is None or not unit.strip():
             return known[self.unit]
+        if unit in known:
+            return known[unit]
         wanted = unit_key(unit)
         return next((found for code, found in known.items() if code.casefold() == wanted), None)
 
     def category(self, sent: float | str) -> int | None:
         """Return the position of a category, in any letter case, and with 15.0 for 15."""
-        keys = [_category_key(label) for label in self.categories]
-        return keys.index(key) if (key := _category_key(str(sent))) in keys else None
+        return _category_positions(self.categories).get(_category_key(str(sent)))
+
+    def merged(self, values: Iterable[float]) -> float:
+        """Return the one value for an instant at which several were charted. Repeats count once."""
+        merge = math.fsum if self.kind == "amount" else min if self.categories else median
+        return merge(set(values))
 
     def likely_unit(self, values: Sequence[float]) -> str | None:
         """Name the unit that would bring impossible `values` nearest to typical, if any fits."""
@@ -98,6 +109,15 @@ class Variables:
             for index, variable in enumerate(self._variables)
             for key in (variable.name, *variable.loinc)
         }
+        # The position of each variable that takes a number, by its name
+        self.numeric = {
+            one.name: at
+            for at, one in enumerate(self)
+            if not one.categories and one.kind != "unused"
+        }
+        low, high = np.array([one.limits for one in self]).reshape(-1, 2).T
+        self.limits: tuple[NDArray[np.float64], NDArray[np.float64]] = low, high
+        self._of_kind: dict[tuple[str, ...], NDArray[np.bool_]] = {}
 
     def __iter__(self) -> Iterator[Variable]:
         return iter(self._variables)
@@ -111,6 +131,12 @@ class Variables:
     def find(self, name: str) -> int | None:
         """Return the position of the variable with this name, in any case, or this LOINC code."""
         return self._index.get(name.strip().casefold())
+
+    def of_kind(self, *kinds: str) -> NDArray[np.bool_]:
+        """Mark the variables that are of any of these kinds."""
+        if kinds not in self._of_kind:
+            self._of_kind[kinds] = np.array([one.kind in kinds for one in self], bool)
+        return self._of_kind[kinds]
 
     def unchecked(self) -> "Variables":
         """Return the same variables without their ranges. A flag stays 1 or 0."""
@@ -135,6 +161,11 @@ def table_for(names: Sequence[str]) -> TableName:
     """Name the built-in table that knows the most of these names."""
     tables: list[TableName] = ["challenge", "mimic3"]
     return min(tables, key=lambda one: sum(built_in_variables(one).find(n) is None for n in names))
+
+
+@cache
+def _category_positions(labels: tuple[str, ...]) -> dict[float | str, int]:
+    return {_category_key(label): at for at, label in reversed(list(enumerate(labels)))}
 
 
 def _category_key(label: str) -> float | str:

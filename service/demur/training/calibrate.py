@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from demur.errors import InputError
 from demur.risk.calibration import rows_at
 from demur.risk.checkpoint import Checkpoint
-from demur.risk.levels import levels_of
+from demur.risk.levels import leveller
 from demur.risk.manifest import QualityAt
 from demur.risk.predictor import Predictor
 from demur.risk.reference import distinctive, fingerprints, usual_values
@@ -142,7 +142,7 @@ def _warnings(predictor: Predictor, cohort: Cohort, seen: int, *, capped: bool) 
 
     judge = predictor.checkpoint.manifest.familiarity.judge(cohort.variables)
     limits = predictor.thresholds.unfamiliar(np.array([stay.hours for stay in cohort.stays]))
-    suspicions = (judge(levels_of(stay, cohort.variables)) for stay in cohort.stays)
+    suspicions = map(judge, map(leveller(cohort.variables), cohort.stays))
     odd = [
         one.message for one, limit in zip(suspicions, limits, strict=True) if one.evidence > limit
     ]

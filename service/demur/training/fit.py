@@ -14,7 +14,6 @@ from demur.risk.encoder import Encoder
 from demur.risk.families import AnyEncoder, AnyNetwork
 from demur.risk.manifest import Fit
 from demur.risk.published import ReferenceArchitecture
-from demur.risk.series import courses
 from demur.stays.cohort import Cohort
 from demur.stays.variables import Variables
 from demur.training.hiding import hide
@@ -111,7 +110,7 @@ def _learner(
     if isinstance(recipe.network, ReferenceArchitecture):
         return ReferenceLearner(recipe.network, variables, targets)
     assert isinstance(encoder, Encoder)
-    series = len(courses(np.ones((1, 1, len(variables)), np.float32), variables, encoder.derived))
+    series = encoder.encoding(variables).courses.followed
     summary, died = whole.summary[rows, 0].cpu().numpy(), targets[:, 0].cpu().numpy() > 0
     seed, power = int(random.integers(2**31)), recipe.schedule.relevance_power
     scales = input_scales(summary, died, series, power, seed)
@@ -131,13 +130,14 @@ def _encode(
     encoder: AnyEncoder, variables: Variables, grids: Array, step: NDArray[np.intp]
 ) -> tuple[Array, Array]:
     """Return the sequences [N, 48, I] and the summaries [N, K, J] at `step` [N, K]."""
-    sequence_width, summary_width = encoder.widths(variables)
+    encode = encoder.encoding(variables)
+    sequence_width, summary_width = encode.widths
     sequence = np.zeros((*grids.shape[:2], sequence_width), np.float32)
     summary = np.empty((*step.shape, summary_width), np.float32)
     for start in range(0, len(grids), _CHUNK):
         part = slice(start, start + _CHUNK)
         row = np.indices(step[part].shape)[0]
-        batch = encoder.encode(grids[part], variables, row.ravel(), step[part].ravel())
+        batch = encode(grids[part], row.ravel(), step[part].ravel())
         sequence[part, : batch.sequence.shape[1]] = batch.sequence
         summary[part] = batch.summary.reshape(*row.shape, summary_width)
     return sequence, summary

@@ -8,7 +8,7 @@ import numpy as np
 from demur.risk.calibration import HOURS, rows_at
 from demur.risk.familiarity import Familiarity, Judge
 from demur.risk.guards import Guards
-from demur.risk.levels import levels_of
+from demur.risk.levels import leveller
 from demur.risk.scorer import Scorer
 from demur.risk.series import to_grids
 from demur.scores import Flags, Floats
@@ -45,7 +45,7 @@ def cross_fitted(
 ) -> tuple[Familiarity, list[Judge]]:
     """Fit the familiarity test, and find for each stay a judge that was fitted without it."""
     variables = cohort.variables
-    levels = np.array([levels_of(stay, variables) for stay in cohort.stays])
+    levels = np.array(list(map(leveller(variables), cohort.stays)))
     fold = np.arange(len(cohort)) % _FAMILIARITY_FOLDS
     tests = []
     for left_out in range(_FAMILIARITY_FOLDS + 1):  # the last leaves nothing out
@@ -61,17 +61,13 @@ def snapshot(
     """Cut the stays that count at `hour`. `logits` are from `raw_logits`."""
     rows, variables = rows_at(hour, cohort.stays), cohort.variables
     stays = [cohort.stays[row].until(hour) for row in rows]
+    levels = map(leveller(variables), stays)
     return Snapshot(
         hour=hour,
         hours=np.array([stay.hours for stay in stays]),
         died=cohort.died[rows],
         logits=logits[rows, HOURS.index(hour)],
-        evidence=np.array(
-            [
-                judges[row](levels_of(stay, variables))[0]
-                for row, stay in zip(rows, stays, strict=True)
-            ]
-        ),
+        evidence=np.array([judges[row](one)[0] for row, one in zip(rows, levels, strict=True)]),
         guarded=np.array([bool(guards.reasons(stay, variables)) for stay in stays], bool),
     )
 

@@ -1,0 +1,126 @@
+"""Judging each observation: its name, hour, unit and value."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.errors import MAX_NAME_LENGTH
+from demur.stays.notices import DropCode
+from demur.stays.stay import Observation
+from demur.stays.table import number
+from demur.stays.variables import Conversion, Variable, Variables
+
+Columns: TypeAlias = tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]
+Reading: TypeAlias = tuple[int, float, float]  # variable, hour, value
+
+
+class _Found(NamedTuple):
+    position: int
+    variable: Variable
+    conversion: Conversion | None
+
+
+class Sieve:
+    """Lets the usable values of one stay through, and keeps count of the rest."""
+
+    def __init__(self, variables: Variables, hours: float) -> None:
+        self.variables = variables
+        self.hours = hours
+        self.dropped: Counter[tuple[DropCode, str]] = Counter()
+        self.rejected: list[Reading] = []
+        self._found: dict[tuple[str, str | None], _Found | None] = {}
+
+    def sift(self, observations: Sequence[Observation]) -> Columns:
+        """Return the usable values in their variables' own units, in no order.
+
+        Most are possible numbers that need no conversion, and those pass all at once.
+        """
+        if not observations:
+            return columns_of([])
+        hours, names, values, units = zip(*observations, strict=True)
+        spellings = list(zip(names, units, strict=True))
+        plain = {spelling: self._plain(*spelling) for spelling in set(spellings)}
+        variable = np.fromiter(map(plain.__getitem__, spellings), np.intp, len(spellings))
+        hour = np.fromiter(hours, np.float64, len(hours))
+        value = np.array([one if type(one) is float else math.nan for one in values])
+        low, high = self.variables.limits
+        passed = (variable >= 0) & (low[variable] <= value) & (value <= high[variable])
+        passed &= (hour >= 0) & (hour <= self.hours)
+
+        others = self.one_by_one(observations[at] for at in (~passed).nonzero()[0].tolist())
+        return joined((variable[passed], hour[passed], value[passed]), others)
+
+    def one_by_one(self, observations: Iterable[Observation]) -> list[Reading]:
+        """Return the usable values, whatever form they were sent in."""
+        kept = []
+        for hour, name, sent, unit in dict.fromkeys(observations):  # exact repeats count once
+            if sent is None:
+                continue
+            if (found := self._look_up(name, unit)) is None:
+                self.dropped["unknown_name", name[:MAX_NAME_LENGTH]] += 1
+                continue
+            index, variable, conversion = found
+            value, (low, high) = self._read(hour, sent, variable, conversion), variable.limits
+            if isinstance(value, str):
+                self.dropped[value, variable.name] += 1
+                if value in ("unknown_unit", "impossible_value"):
+                    self.rejected.append((index, hour, math.nan))
+            elif low <= value <= high:
+                kept.append((index, hour, value))
+            elif value != 0 or variable.kind != "flag":  # a flag that is off is no observation
+                self.dropped["impossible_value", variable.name] += 1
+                self.rejected.append((index, hour, value))
+        return kept
+
+    def _plain(self, name: str, unit: str | None) -> int:
+        """The position of the variable, if a number sent like this is its value. Else -1."""
+        if unit is None and name in self.variables.numeric:
+            return self.variables.numeric[name]
+        found = self._look_up(name, unit)
+        if found is None or found.conversion != (1, 0):
+            return -1
+        return self.variables.numeric.get(found.variable.name, -1)
+
+    def _look_up(self, name: str, unit: str | None) -> _Found | None:
+        if (name, unit) not in self._found:
+            self._found[name, unit] = None
+            if (index := self.variables.find(name)) is not None:
+                variable = self.variables[index]
+                self._found[name, unit] = _Found(index, variable, variable.conversion(name, unit))
+        return self._found[name, unit]
+
+    def _read(
+        self, hour: float, sent: float | str, variable: Variable, conversion: Conversion | None
+    ) -> float | DropCode:
+        """Return the value in the variable's own unit, or the reason why there is none."""
+        if variable.kind == "unused":
+            return "unused_variable"
+        if not 0 <= hour <= self.hours:
+            return "outside_window"
+        if conversion is None:
+            return "unknown_unit"
+        if variable.categories:
+            return "impossible_value" if (found := variable.category(sent)) is None else found
+        value = number(sent) if isinstance(sent, str) else sent
+        if value is None or not math.isfinite(value):
+            return "not_a_number"
+        if conversion == (1, 0):
+            return value
+        # Rounded, so that 21 % is no less than a limit of 0.21 and repeats in two units are equal.
+        return round(value * conversion.factor + conversion.offset, 6)
+
+
+def columns_of(readings: Sequence[Reading]) -> Columns:
+    variable, hour, value = np.array(readings, np.float64).reshape(-1, 3).T
+    return variable.astype(np.intp), hour, value
+
+
+def joined(columns: Columns, readings: Sequence[Reading]) -> Columns:
+    if not readings:
+        return columns
+    variable, hour, value = map(np.concatenate, zip(columns, columns_of(readings), strict=True))
+    return variable, hour, value
