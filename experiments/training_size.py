@@ -17,10 +17,11 @@ def measure(run: Clinical, form: str, fraction: float, seed: int) -> list[float]
 
 def main() -> None:
     run = Clinical(__doc__)
-    fractions, seeds = ((0.5, 1), [0]) if run.quick else ((0.1, 0.25, 0.5, 1), [0, 1, 2])
+    fractions, seeds = ((1,), [0]) if run.quick else ((0.1, 0.25, 0.5, 1), [0, 1, 2])
     figure, axes = plt.subplots(1, 2, figsize=(8, 3))
     rows = []
-    for at, form in enumerate(["0.3"] if run.quick else ["0.3", "concrete"]):
+    for at, form in enumerate(["0.3", "concrete"]):
+        seeds = seeds[:1] if form == "concrete" else seeds  # for contrast, one is enough
         found = np.array([[measure(run, form, part, seed) for seed in seeds] for part in fractions])
         for plot, values in zip(axes, (found[:, :, 3], found[:, :, 4]), strict=True):
             plot.plot(found[:, 0, 0], values.mean(1), color=f"C{at}", label=f"regular-{form}")

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from demur.engine.folded import Array, Engine, FoldedNetwork
+from demur.engine.fused_engine import FusedEngine
 from demur.engine.module_engine import ModuleEngine
 from demur.engine.torch_engine import TorchEngine
 from demur.nn import Masks
@@ -61,4 +62,6 @@ def _engine_for(
     folded = [member.folded(masks) for member, masks in pairs if isinstance(member, Network)]
     if not folded:
         return ModuleEngine(members, draws, device)
+    if device.type == "cpu":
+        return FusedEngine(folded)
     return TorchEngine(FoldedNetwork.join(folded), device)
