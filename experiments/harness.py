@@ -30,9 +30,12 @@ plt.rcParams.update(
 class Experiment:
     """One run of a script. `options` are further arguments, each with its help."""
 
-    def __init__(self, about: str | None, data: str, **options: str) -> None:
+    def __init__(self, about: str | None, data: str | None, **options: str) -> None:
         parser = argparse.ArgumentParser(description=about)
-        parser.add_argument("data", type=Path, help=data)
+        if data:
+            parser.add_argument("data", type=Path, help=data)
+        else:
+            parser.set_defaults(data=Path())
         parser.add_argument("--out", type=Path, default=Path("runs/experiments"))
         parser.add_argument("--quick", action="store_true", help="a tiny run, to see that it works")
         for name, meaning in options.items():

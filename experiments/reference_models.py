@@ -24,8 +24,8 @@ def main() -> None:
         f"{kind}-{form}": run.trained(f"{kind}-{form}") for kind in PUBLISHED for form in forms
     }
     # Every recipe is fully stochastic. The published code drew no mask on the output layer.
-    for name in ["regular-0.3"] if run.quick else ["regular-0.3", "regular-0.5"]:
-        models[f"{name}, output not drawn"] = run.trained(name, {"network.draw_output": "false"})
+    undrawn = {"network.draw_output": "false"}
+    models["regular-0.3, output not drawn"] = run.trained("regular-0.3", undrawn)
 
     rows, losses = [], {}
     for name, checkpoint in models.items():

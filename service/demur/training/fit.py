@@ -73,6 +73,8 @@ def fit_members(
             learner = _learner(recipe, encoder, cohort.variables, whole, at, random)
             members.append(Member(recipe, learner, at, whole.targets[:, 0]))
             progress("Setting up", index + 1, recipe.members)
+        # An epoch's examples differ from the last one's only if steps are chosen, or data hidden.
+        fixed = None if causal or any(recipe.hiding.model_dump().values()) else whole
         del whole
         if bookmark:
             bookmark.restore(members, random)
@@ -80,7 +82,9 @@ def fit_members(
         total = schedule.epochs * len(members)
         while not all(member.stopped for member in members):
             step = _steps_to_score(lengths, schedule.earlier_steps, random) if causal else ends
-            epoch = examples(hide(grids, cohort.variables, recipe.hiding, random), step, everyone)
+            epoch = fixed or examples(
+                hide(grids, cohort.variables, recipe.hiding, random), step, everyone
+            )
             for index, member in enumerate(members):
                 if not member.stopped:
                     member.run_epoch(epoch, validation[index % recipe.folds])

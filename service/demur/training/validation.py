@@ -8,7 +8,7 @@ from demur.scores import auprc, auroc, sigmoid
 from demur.training.learners import Examples, Learner
 
 _DRAWS = 4
-_SEQUENCES = 64  # in one pass
+_SEQUENCES = 224  # in one pass
 
 
 @torch.no_grad()
