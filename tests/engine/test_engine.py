@@ -53,7 +53,8 @@ def test_the_number_of_operations_does_not_grow_with_draws_or_stays():
 def test_every_tensor_goes_to_the_device():
     network, masks, batch = parts()
     # Mixing the meta device with the CPU fails, as mixing CUDA with it does.
-    logits = TorchEngine(network.folded(masks), torch.device("meta")).on_device(batch)
+    engine = TorchEngine(network.folded(masks), torch.device("meta"))
+    logits = engine.forward(*(torch.tensor(part, device="meta") for part in batch))
     assert (logits.device.type, logits.shape) == ("meta", (2, 3))
 
 

@@ -11,7 +11,7 @@ from demur.api.schemas import MAX_BATCH, Options
 from demur.errors import InputError
 from demur.risk.predictor import Job, Predictor
 from demur.stays.files import MAX_BYTES, Failure, parse_entry, parse_record
-from demur.stays.request import parse_json, parse_request
+from demur.stays.request import parse_json, read_request
 from demur.stays.table import decode
 
 JSON, CSV = "application/json", "text/csv"
@@ -24,7 +24,7 @@ async def read_job(request: Request, predictor: Predictor, options: Options) -> 
     media = _media_type(request, (JSON, CSV))
 
     def parse(text: str) -> Job:
-        stay = parse_record(text) if media == CSV else parse_request(parse_json(text))
+        stay = parse_record(text) if media == CSV else read_request(text)
         return predictor.prepare(stay, options.hours, options.include)
 
     return await _read(request, parse)

@@ -2,6 +2,9 @@
 
 import os
 import time
+from collections import Counter as Tally
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import get_args
 
@@ -24,7 +27,6 @@ class Metrics:
 
     def __init__(self, predictor: Predictor) -> None:
         self._registry = registry = CollectorRegistry()
-        self._names = [variable.name for variable in predictor.variables]
 
         def histogram(name: str, meaning: str, edges: tuple[float, ...]) -> Histogram:
             return Histogram(f"demur_{name}", meaning, buckets=edges, registry=registry)
@@ -35,12 +37,12 @@ class Metrics:
         self._probability = histogram("mortality_probability", "Of each answer", PROBABILITY_EDGES)
         self._aleatoric = histogram("aleatoric_variance", "Of each answer", ALEATORIC_EDGES)
         self._epistemic = histogram("epistemic_variance", "Of each answer", EPISTEMIC_EDGES)
-        self.batch_size = histogram("batch_size", "Stays scored together", _STAYS)
+        self._batch_size = histogram("batch_size", "Stays scored together", _STAYS)
         self.duration = histogram("request_duration_seconds", "Of prediction requests", _SECONDS)
         self.requests = counter("requests", "Prediction requests", "route", "status")
         self._predictions = counter("predictions", "Answers: low, high or deferred", "risk")
         self._deferrals = counter("deferrals", "Reasons given for deferring", "reason")
-        self._present = counter("variable_present", "Stays with a usable value", "variable")
+        present = counter("variable_present", "Stays with a usable value", "variable")
         self._dropped = counter("values_dropped", "Values left out", "variable", "reason")
         self.queue_depth = Gauge(
             "demur_queue_depth", "Stays that wait", registry=registry, multiprocess_mode="livesum"
@@ -59,20 +61,30 @@ class Metrics:
         for series, values in (
             (self._predictions, ("low", "high", "deferred")),
             (self._deferrals, get_args(ReasonCode)),
-            (self._present, [one.name for one in predictor.variables if one.kind != "unused"]),
         ):
             for value in values:
                 series.labels(value)
+        self._present = {
+            index: present.labels(variable.name)
+            for index, variable in enumerate(predictor.variables)
+            if variable.kind != "unused"
+        }
 
-    def observe(self, stay: CleanStay, prediction: Prediction) -> None:
+    def observe(self, stays: Sequence[CleanStay], predictions: Sequence[Prediction]) -> None:
+        """Count one batch."""
+        self._batch_size.observe(len(stays))
+        for index, count in Tally(chain.from_iterable(stay.series for stay in stays)).items():
+            self._present[index].inc(count)
+        for stay, prediction in zip(stays, predictions, strict=True):
+            self._observe_one(stay, prediction)
+
+    def _observe_one(self, stay: CleanStay, prediction: Prediction) -> None:
         self._probability.observe(prediction.mortality_probability)
         self._aleatoric.observe(prediction.aleatoric_variance)
         self._epistemic.observe(prediction.epistemic_variance)
         self._predictions.labels(prediction.risk or "deferred").inc()
         for reason in prediction.defer_reasons:
             self._deferrals.labels(reason.code).inc()
-        for index in stay.series:
-            self._present.labels(self._names[index]).inc()
         for (code, name), count in stay.dropped.items():
             self._dropped.labels("other" if code == "unknown_name" else name, code).inc(count)
 

@@ -53,9 +53,7 @@ class Service:
     def _score_batch(self, jobs: Sequence[Job]) -> list[Prediction]:
         predictions = self.predictor.score(jobs)
         if self.ready:  # the warm-up is no patient
-            self.metrics.batch_size.observe(len(jobs))
-            for job, prediction in zip(jobs, predictions, strict=True):
-                self.metrics.observe(job.stay, prediction)
+            self.metrics.observe([job.stay for job in jobs], predictions)
         return predictions
 
     def _cost(self, job: Job) -> int:

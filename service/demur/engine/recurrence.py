@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from demur.engine.compiled import compiled
+from demur.engine.compiled import compiled, compiled_without_gil
 from demur.engine.folded import Array, Batch
 from demur.engine.vectors import (
     LANES,
@@ -69,7 +69,7 @@ def find_changes(sequence: Array) -> Changes:
     return Changes(start, column, amount)
 
 
-@compiled
+@compiled_without_gil
 def run_groups(
     groups: Groups,
     batch: Batch,

@@ -1,4 +1,4 @@
-"""The engine in plain torch, for the CPU and CUDA."""
+"""The engine in plain torch: what the CUDA engine runs, and what the fused one is checked against."""
 
 import torch
 from torch import Tensor
@@ -27,12 +27,12 @@ class TorchEngine:
 
     def logits(self, batch: Batch) -> Array:
         """Return every draw's logit at each wanted place: [Q, T]."""
-        return self.on_device(batch).cpu().numpy()
+        parts = (torch.as_tensor(part, device=self.device) for part in batch)
+        return self.forward(*parts).cpu().numpy()
 
     @torch.inference_mode()
-    def on_device(self, batch: Batch) -> Tensor:
-        """Compute `logits`, and leave them on the device."""
-        sequence, summary, row, step = (torch.as_tensor(part, device=self.device) for part in batch)
+    def forward(self, sequence: Tensor, summary: Tensor, row: Tensor, step: Tensor) -> Tensor:
+        """Compute `logits` from a `Batch` on the device. Nothing here waits for the device."""
         rows, steps, _ = sequence.shape
 
         x = sequence.transpose(0, 1).flatten(0, 1).expand(self.draws, -1, -1)  # [T, steps * B, I]

@@ -6,18 +6,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from demur.engine.cuda_engine import CudaEngine
 from demur.engine.folded import Array, Engine, FoldedNetwork
 from demur.engine.fused_engine import FusedEngine
 from demur.engine.module_engine import ModuleEngine
-from demur.engine.torch_engine import TorchEngine
 from demur.nn import Masks
 from demur.risk.families import AnyEncoder, AnyNetwork
 from demur.risk.network import Network
 from demur.scores import Floats
+from demur.stays.stay import WINDOW_HOURS
 from demur.stays.variables import Variables
 
 MAX_DRAWS = 1024
-_SEQUENCES = 2048  # stays times draws in one pass, which bounds the engine's memory
+# Stays times draws in one pass, which bounds the engine's memory and a batch's time
+_SEQUENCES = {"cpu": 2048, "cuda": 32768}
 
 
 def stratified_draws(members: Sequence[AnyNetwork], draws: int, seed: int) -> list[Masks]:
@@ -40,7 +42,7 @@ class Scorer:
     ) -> None:
         self.encoding = encoder.encoding(variables)
         self.engine = _engine_for(members, draws, device)
-        self.batch_size = max(1, _SEQUENCES // self.engine.draws)
+        self.batch_size = _batch_size(self.engine.draws, device)
 
     def logits(self, grids: Array, row: NDArray[np.intp], hours: Floats) -> Floats:
         """Return [Q, T]: for each of Q places, the logits of grid `row` after `hours`."""
@@ -64,4 +66,9 @@ def _engine_for(
         return ModuleEngine(members, draws, device)
     if device.type == "cpu":
         return FusedEngine(folded)
-    return TorchEngine(FoldedNetwork.join(folded), device)
+    network = FoldedNetwork.join(folded)
+    return CudaEngine(network, device, _batch_size(len(network.head_bias), device), WINDOW_HOURS)
+
+
+def _batch_size(draws: int, device: torch.device) -> int:
+    return max(1, _SEQUENCES[device.type] // max(draws, 16))

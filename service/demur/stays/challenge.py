@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from demur.errors import InputError
-from demur.stays.stay import MAX_ID_LENGTH, WINDOW_HOURS, Patient, Stay, observations_of
+from demur.stays.stay import MAX_ID_LENGTH, WINDOW_HOURS, Patient, Stay, Observations
 from demur.stays.table import Table, numbers_or_text, with_decimal_points
 
 HEADER = ("Time", "Parameter", "Value")
@@ -53,7 +53,7 @@ def record_of(table: Table) -> Stay:
                 continue
         if not missing:  # an unreadable descriptor lands here too, and cleaning gives the notice
             rows.append((hour, name, value, None))
-    return Stay(stay_id, Patient(**fields), observations_of(rows), WINDOW_HOURS)
+    return Stay(stay_id, Patient(**fields), Observations.of(rows), WINDOW_HOURS)
 
 
 def record_id(cell: str) -> str:

@@ -1,7 +1,7 @@
 """The reader of the MIMIC-III benchmark's episodes: `Hours`, then a column for each variable."""
 
 from demur.errors import InputError
-from demur.stays.stay import MAX_OBSERVATIONS, WINDOW_HOURS, Stay, observations_of
+from demur.stays.stay import MAX_OBSERVATIONS, WINDOW_HOURS, Stay, Observations
 from demur.stays.table import Table, numbers_or_text, with_decimal_points
 from demur.stays.variables import built_in_variables
 
@@ -31,4 +31,4 @@ def episode_of(table: Table) -> Stay:
         for line, name, value in places
         if name != "hours"
     )
-    return Stay(observations=observations_of(rows), hours=WINDOW_HOURS)
+    return Stay(observations=Observations.of(rows), hours=WINDOW_HOURS)

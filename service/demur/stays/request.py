@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Annotated, Any, NotRequired
 
+import msgspec
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -20,7 +21,7 @@ from demur.stays.stay import (
     MAX_ID_LENGTH,
     MAX_OBSERVATIONS,
     IcuType,
-    Observation,
+    Observations,
     Patient,
     Sex,
     Stay,
@@ -89,10 +90,42 @@ class StayRequest(BaseModel):
     hours: float | None = Field(None, ge=0, description="How much of the stay has passed")
     admitted_at: _Time | None = Field(None, description="ICU admission")
     as_of: _Time | None = Field(None, description="The present, in place of `hours`")
-    observations: list[ObservationRequest] = Field([], max_length=MAX_OBSERVATIONS, fail_fast=True)
+    observations: list[ObservationRequest] = Field(default_factory=list, max_length=MAX_OBSERVATIONS, fail_fast=True)
     hourly: dict[str, Annotated[list[_Value], FailFast()]] = Field(
-        {}, max_length=_MAX_HOURLY_NAMES, description="By name; entry i is at hour i + 0.5"
+        default_factory=dict, max_length=_MAX_HOURLY_NAMES, description="By name; entry i is at hour i + 0.5"
     )
+
+
+class _InHours(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    hour: float
+    name: str
+    value: float | str | None
+    unit: str | None = None
+
+
+class _Usual(msgspec.Struct, forbid_unknown_fields=True):
+    """The commonest form of a `StayRequest`, which msgspec reads in a tenth of the time."""
+
+    observations: Annotated[list[_InHours], msgspec.Meta(max_length=MAX_OBSERVATIONS)]
+    id: str | None = None
+    patient: dict[str, float | str | None] | None = None
+    hours: float | None = None
+
+
+_USUAL = msgspec.json.Decoder(_Usual)
+
+
+def read_request(text: str) -> Stay:
+    """Read one stay from JSON."""
+    try:
+        usual = _USUAL.decode(text)
+    except msgspec.DecodeError:  # another form, or a fault that needs explaining
+        return parse_request(parse_json(text))
+    stay = parse_request({"id": usual.id, "patient": usual.patient, "hours": usual.hours})
+    sent = usual.observations
+    hours, names = [one.hour for one in sent], [one.name for one in sent]
+    values, units = [one.value for one in sent], [one.unit for one in sent]
+    return Stay(stay.id, stay.patient, Observations(hours, names, values, units), stay.hours)
 
 
 def parse_json(data: bytes | str) -> Any:
@@ -115,17 +148,17 @@ def parse_request(document: object) -> Stay:
         message = f"a stay may have at most {MAX_OBSERVATIONS:,} observations"
         raise InputError(message, "hourly", kind="too_long")
 
-    observations = [
-        Observation(_hour(request, sent, at), sent["name"], sent["value"], sent.get("unit"))
+    rows = [
+        (_hour(request, sent, at), sent["name"], sent["value"], sent.get("unit"))
         for at, sent in enumerate(request.observations)
     ]
-    observations += [
-        Observation(at + 0.5, name, value)
+    rows += [
+        (at + 0.5, name, value, None)
         for name, values in request.hourly.items()
         for at, value in enumerate(values)
     ]
-    patient = Patient(**request.patient.model_dump()) if request.patient else Patient()
-    return Stay(request.id, patient, observations, _hours(request))
+    patient = Patient(**vars(request.patient)) if request.patient else Patient()
+    return Stay(request.id, patient, Observations.of(rows), _hours(request))
 
 
 def id_of(document: object) -> str | None:

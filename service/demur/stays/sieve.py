@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from demur.errors import MAX_NAME_LENGTH
 from demur.stays.notices import DropCode
-from demur.stays.stay import Observation
+from demur.stays.stay import Observation, Observations
 from demur.stays.table import number
 from demur.stays.variables import Conversion, Variable, Variables
 
@@ -39,19 +39,14 @@ class Sieve:
 
         Most are possible numbers that need no conversion, and those pass all at once.
         """
-        if not observations:
-            return columns_of([])
-        hours, names, values, units = zip(*observations, strict=True)
-        spellings = list(zip(names, units, strict=True))
-        plain = {spelling: self._plain(*spelling) for spelling in set(spellings)}
-        variable = np.fromiter(map(plain.__getitem__, spellings), np.intp, len(spellings))
-        hour = np.fromiter(hours, np.float64, len(hours))
-        value = np.array([one if type(one) is float else math.nan for one in values])
+        sent = Observations.of(observations)
+        variable, hour = self._positions(sent), np.fromiter(sent.hours, np.float64, len(sent))
+        value = np.array([one if type(one) is float else math.nan for one in sent.values], float)
         low, high = self.variables.limits
         passed = (variable >= 0) & (low[variable] <= value) & (value <= high[variable])
         passed &= (hour >= 0) & (hour <= self.hours)
 
-        others = self.one_by_one(observations[at] for at in (~passed).nonzero()[0].tolist())
+        others = self.one_by_one(sent[at] for at in (~passed).nonzero()[0].tolist())
         return joined((variable[passed], hour[passed], value[passed]), others)
 
     def one_by_one(self, observations: Iterable[Observation]) -> list[Reading]:
@@ -76,10 +71,17 @@ class Sieve:
                 self.rejected.append((index, hour, value))
         return kept
 
+    def _positions(self, sent: Observations) -> NDArray[np.intp]:
+        """Each observation's variable, if a number that is sent like this is its value. Else -1."""
+        if not any(sent.units):
+            numeric = self.variables.numeric
+            plain = {name: numeric.get(name) or self._plain(name, None) for name in set(sent.names)}
+            return np.fromiter(map(plain.__getitem__, sent.names), np.intp, len(sent))
+        pairs = list(zip(sent.names, sent.units, strict=True))
+        with_unit = {pair: self._plain(*pair) for pair in set(pairs)}
+        return np.fromiter(map(with_unit.__getitem__, pairs), np.intp, len(sent))
+
     def _plain(self, name: str, unit: str | None) -> int:
-        """The position of the variable, if a number sent like this is its value. Else -1."""
-        if unit is None and name in self.variables.numeric:
-            return self.variables.numeric[name]
         found = self._look_up(name, unit)
         if found is None or found.conversion != (1, 0):
             return -1

@@ -1,9 +1,8 @@
 """An ICU stay as it was sent, before any value is judged."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 WINDOW_HOURS = 48
 MAX_OBSERVATIONS = 100_000
@@ -22,11 +21,31 @@ class Observation(NamedTuple):
     unit: str | None = None  # the variable's own unit by default
 
 
-def observations_of(
-    rows: Iterable[tuple[float, str, float | str | None, str | None]],
-) -> list[Observation]:
-    """Make many observations, several times faster than by calling the class for each."""
-    return list(map(tuple.__new__, repeat(Observation), rows))
+@dataclass(frozen=True, eq=False)
+class Observations(Sequence[Observation]):
+    """Observations as four columns, which is quicker to read into and to clean than a list."""
+
+    hours: Sequence[float] = ()
+    names: Sequence[str] = ()
+    values: Sequence[float | str | None] = ()
+    units: Sequence[str | None] = ()
+
+    @classmethod
+    def of(cls, rows: Iterable[tuple[float, str, float | str | None, str | None]]) -> "Observations":
+        return rows if isinstance(rows, Observations) else cls(*zip(*rows, strict=True))
+
+    def __len__(self) -> int:
+        return len(self.hours)
+
+    def __iter__(self) -> Iterator[Observation]:
+        return map(Observation, self.hours, self.names, self.values, self.units)
+
+    def __getitem__(self, at: Any) -> Any:
+        kind: Any = Observations if isinstance(at, slice) else Observation
+        return kind(self.hours[at], self.names[at], self.values[at], self.units[at])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
 
 
 @dataclass(frozen=True)
