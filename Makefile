@@ -6,13 +6,16 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 INPUTS := pyproject.toml constraints.txt models/icu-mortality/manifest.json models/icu-mortality/recipe.toml
 DATA ?= data
 
-.PHONY: serve test lint figures
+PEERS := .tools/peers
+BENCHMARKS ?= $(DATA)/benchmarks
+
+.PHONY: serve test lint figures experiments bench cuda
 
 serve: .venv/.serve
 	$(BIN)/demur serve
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -26,6 +29,35 @@ figures: .venv/.dev
 	$(BIN)/python -m benchmarks.accuracy $(DATA)
 	$(BIN)/python -m benchmarks.faults $(DATA)
 	$(BIN)/python -m benchmarks.pages $(DATA)
+
+# Runs the method's experiments and rewrites their page. docs/experiments.md lists the files it needs.
+experiments: export OMP_NUM_THREADS = 1
+experiments: .venv/.dev
+	for script in reference_models training_size shifted_data concrete_variance; do \
+		$(BIN)/python experiments/$$script.py $(DATA) || exit; done
+	$(BIN)/python experiments/occupancy.py $(BENCHMARKS)/occupancy
+	$(BIN)/python experiments/hill_valley.py $(BENCHMARKS)/hill-valley
+	$(BIN)/python experiments/next_value.py $(BENCHMARKS)/co2.csv
+	$(BIN)/python experiments/known_noise.py
+	$(BIN)/python experiments/extrapolation.py $(BENCHMARKS)/co2.csv
+	$(BIN)/python experiments/rotated_digit.py $(BENCHMARKS)/mnist_5k.csv.gz
+	$(BIN)/python experiments/uci.py $(BENCHMARKS)/uci-regression.tar.gz
+	$(BIN)/python -m benchmarks.experiments_page
+
+# Measures speed and memory, prints the tables and rewrites their page. Use an idle machine.
+bench: .venv/.serve $(PEERS)/.installed
+	@command -v wrk >/dev/null || { echo "make bench needs wrk, as from apt-get install wrk"; exit 1; }
+	$(PEERS)/bin/python -m benchmarks.speed $(DATA)
+
+# On a machine with a GPU: the parity tests, and then the benchmark.
+cuda: .venv/.dev
+	$(BIN)/pytest tests/engine/test_cuda.py tests/engine/test_cuda_engine.py
+	$(BIN)/python -m benchmarks.speed.cuda $(DATA)
+
+$(PEERS)/.installed: $(INPUTS) benchmarks/speed/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --constraint constraints.txt --editable . --requirement benchmarks/speed/peers.txt
+	@touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

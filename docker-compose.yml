@@ -19,6 +19,8 @@ services:
       DEMUR_HIGH_VARIANCE_THRESHOLD:
       DEMUR_UNFAMILIAR_THRESHOLD:
     read_only: true
+    volumes:
+      - compiled:/opt/demur/cache
     tmpfs:
       - /tmp
     cap_drop:
@@ -37,4 +39,5 @@ services:
     restart: unless-stopped
 
 volumes:
+  compiled:
   prometheus:

@@ -1,7 +1,6 @@
 """Writes the measured figures into the model card and the docs, between their markers."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import typer
 
 from benchmarks.folds import Study
+from benchmarks.markers import fill, markdown
 from demur.evaluation.metrics import measure
 from demur.evaluation.plots import PLOTS, plot
 from demur.evaluation.report import write_report
@@ -20,13 +20,7 @@ from demur.training.recipe import read_recipe
 
 CARD = Path("models/icu-mortality/MODEL_CARD.md")
 PAGES = (CARD, Path("docs/accuracy.md"), Path("docs/feeds.md"))
-_BLOCK = re.compile(r"(<!-- figures: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _SCORES = {"auroc": "AUROC", "auprc": "AUPRC", "brier": "Brier score"}
-
-
-def markdown(table: TextTable) -> str:
-    rows = table.headings, ["---"] * len(table.headings), *table.rows
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def accuracy_blocks(results: Mapping[str, Any]) -> dict[str, str]:
@@ -50,9 +44,9 @@ def accuracy_blocks(results: Mapping[str, Any]) -> dict[str, str]:
     ]
     minute = results["minute_feed"]
     return {
-        "models": markdown(TextTable(["Model", *_SCORES.values()], levels)),
-        "leads": markdown(TextTable(["demur, less", *_SCORES.values()], leads)),
-        "conditions": markdown(TextTable(["AUROC", "demur", "LightGBM", "Lead"], conditions)),
+        "models": markdown(["Model", *_SCORES.values()], levels),
+        "leads": markdown(["demur, less", *_SCORES.values()], leads),
+        "conditions": markdown(["AUROC", "demur", "LightGBM", "Lead"], conditions),
         "minute-feed": (
             f"Over {minute['stays']} stays, the probability moves by {minute['mean']:.4f} on "
             f"average, and by {minute['most']:.3f} at most. "
@@ -77,15 +71,9 @@ def fault_blocks(results: Mapping[str, Any]) -> dict[str, str]:
             f"Of all {results['stays']:,} stays of set B, {results['clean']:.1%} are flagged as "
             f"they are, and {results['sparse']:.1%} when charted sparsely."
         ),
-        "faults-caught": markdown(caught),
-        "faults-missed": markdown(missed),
+        "faults-caught": markdown(*caught),
+        "faults-missed": markdown(*missed),
     }
-
-
-def fill(page: Path, blocks: Mapping[str, str]) -> None:
-    text = page.read_text(encoding="utf-8")
-    text = _BLOCK.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", text)
-    page.write_text(text, encoding="utf-8")
 
 
 def main(
@@ -99,7 +87,7 @@ def main(
     write_report(answers, metrics, study.folder)
 
     source = shipped.manifest.provenance.trained_on
-    blocks = {name: markdown(table) for name, table in tables_of(metrics).items()}
+    blocks = {name: markdown(*table) for name, table in tables_of(metrics).items()}
     blocks["version"] = (
         f"Version `{shipped.version}`, "
         f"trained on {source.stays:,} stays with {source.deaths:,} deaths."

@@ -17,7 +17,9 @@ class Network(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        layers = (part for width in (1, 128, 128, 128) for part in (nn.Linear(width, 128), nn.ReLU()))
+        layers = (
+            part for width in (1, 128, 128, 128) for part in (nn.Linear(width, 128), nn.ReLU())
+        )
         self.mean = nn.Sequential(*layers, nn.Linear(128, 1))
         self.log_variance = nn.Parameter(torch.tensor(-2.0))
 

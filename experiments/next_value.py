@@ -20,7 +20,11 @@ from demur.nn import fit_temperature, predict, sample
 
 WINDOW = 50
 COVERAGES = 0.5, 0.9, 0.95
-FORMS = {"Deterministic": {"dropout": 0.0}, "p = 0.1": {"dropout": 0.1}, "Concrete": {"noise": "concrete"}}
+FORMS = {
+    "Deterministic": {"dropout": 0.0},
+    "p = 0.1": {"dropout": 0.1},
+    "Concrete": {"noise": "concrete"},
+}
 
 
 def read(run: Experiment) -> Tensor:
@@ -91,7 +95,9 @@ def main() -> None:
 
     figure, plot = plt.subplots(figsize=(8, 2.8))
     mean, deviation = forecasts["Concrete"]
-    low, middle, high = ((last * (mean + z * deviation).exp() - last)[-150:] for z in (-1.645, 0, 1.645))
+    low, middle, high = (
+        (last * (mean + z * deviation).exp() - last)[-150:] for z in (-1.645, 0, 1.645)
+    )
     plot.fill_between(range(len(low)), low, high, alpha=0.25, label="90% interval")
     plot.plot(middle, label="Forecast, Concrete")
     plot.plot((actual - last)[-150:], "k.", markersize=3, label="Actual")

@@ -152,7 +152,7 @@ def test_the_model_is_described(client, shipped):
     assert (model["version"], model["device"], model["engine"]) == (
         shipped.model.version,
         "cpu",
-        "torch",
+        "fused",
     )
     assert (model["thresholds"]["risk"], model["rules"]["min_age"]) == (0.2, 18)
     assert next(one["unit"] for one in model["variables"] if one["name"] == "Mg") == "mg/dL"

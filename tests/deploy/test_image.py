@@ -56,6 +56,7 @@ def test_the_images_commands_install_and_start_the_service(tmp_path, shipped):
         answer = client.post("/predict", content=(EXAMPLES / "sepsis.json").read_bytes()).json()
         assert (answer["risk"], answer["model"]["version"]) == ("high", shipped.model.version)
         assert subprocess.run(check, env=environment).returncode == 0
+    assert list(Path(final["VOLUME"]).rglob("*run_groups*"))
     assert subprocess.run(check, env=environment, capture_output=True).returncode == 1
 
     training = ["demur", "train", "stays", "--outcomes", "outcomes", "--out", "out"]

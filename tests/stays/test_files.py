@@ -5,9 +5,8 @@ import tarfile
 import pytest
 
 from demur import InputError, Observation, Patient, Stay, read_stay
-from demur.stays.files import parse_record
 from demur.stays.cohort import match
-from demur.stays.files import Failure, read_entries
+from demur.stays.files import Failure, parse_record, read_entries
 from demur.stays.outcomes import Outcome, read_outcomes
 from tests.made_up import EXAMPLES, VARIABLES
 

@@ -1,7 +1,11 @@
+import json
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from demur import InputError, Observation
-from demur.stays.request import parse_request
+from demur.stays.request import parse_json, parse_request, read_request
 
 START = "2030-03-31T00:00:00+01:00"
 HR = {"name": "HR", "value": 80}
@@ -45,3 +49,35 @@ def test_a_malformed_request_names_its_field(document, loc):
     with pytest.raises(InputError) as refusal:
         parse_request(document)
     assert [problem["loc"] for problem in refusal.value.problems] == [loc]
+
+
+_ANY = st.none() | st.booleans() | st.floats() | st.integers() | st.sampled_from(["HR", "80", ""])
+_OBSERVATION = st.fixed_dictionaries(
+    {
+        "hour": st.integers(0, 48) | st.floats(0, 48),
+        "name": st.just("HR"),
+        "value": st.floats(0, 99),
+    },
+    optional={"unit": st.none() | st.just("bpm")},
+)
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(_OBSERVATION, min_size=1, max_size=3),
+    st.dictionaries(st.sampled_from(["hour", "name", "value", "unit", "time"]), _ANY, max_size=1),
+    st.dictionaries(
+        st.sampled_from(["id", "hours", "patient", "as_of"]),
+        _ANY | st.dictionaries(st.sampled_from(["age", "sex"]), _ANY),
+        max_size=1,
+    ),
+)
+def test_the_quick_reader_and_the_general_one_agree(observations, odd, fields):
+    def outcome(read):
+        try:
+            return read(text)
+        except InputError as error:
+            return error.problems
+
+    text = json.dumps({"observations": [*observations[1:], observations[0] | odd], **fields})
+    assert outcome(read_request) == outcome(lambda text: parse_request(parse_json(text)))

@@ -43,7 +43,9 @@ def test_a_member_never_sees_the_outcomes_of_its_fold():
         fit_members(cohort, grids, fold, encoder, QUICK, torch.device("cpu"), lambda *_: None)
         for cohort in (COHORT, flipped)
     ]
-    same = [torch.equal(a.head.weight, b.head.weight) for a, b in zip(*members, strict=True)]
+    same = [
+        torch.equal(a.head.weight, b.head.weight) for (a, _), (b, _) in zip(*members, strict=True)
+    ]
     assert same == [True, False]
 
 

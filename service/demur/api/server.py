@@ -10,9 +10,12 @@ import uvicorn
 from fastapi import FastAPI
 
 from demur.api.app import create_app
+from demur.api.examples import STAY
 from demur.api.metrics import SHARED_FOLDER
 from demur.api.service import Service
 from demur.api.settings import Settings
+from demur.engine.fused_engine import usable_cores
+from demur.stays.request import parse_request
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +29,7 @@ def serve(settings: Settings) -> None:
     if settings.workers == 1:
         run(app_for(settings), workers=1)
         return
-    settings.predictor()
+    settings.predictor().predict(parse_request(STAY))  # compiles once, for all the workers
     with TemporaryDirectory(prefix="demur-metrics-") as folder:
         os.environ.update(settings.as_environment() | {SHARED_FOLDER: folder})
         run(
@@ -41,7 +44,7 @@ def app_for(settings: Settings | None = None) -> FastAPI:
     """Load the model and build the app. A worker finds its settings in the environment."""
     settings = settings or Settings()
     logging.basicConfig(level=logging.INFO, format="%(levelname)s:     %(message)s")
-    torch.set_num_threads(settings.threads)
+    torch.set_num_threads(settings.threads or max(1, usable_cores() // settings.workers))
     predictor = settings.predictor()
     model, device = predictor.model, predictor.scorer.engine.device
     log.info("Loaded %s %s, with %d draws, on %s", model.name, model.version, model.draws, device)

@@ -1,5 +1,6 @@
 """The predictor behind a queue. Knows no HTTP."""
 
+import gc
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -36,6 +37,7 @@ class Service:
             job = self.predictor.prepare(parse_request(STAY), None, ["trajectory"])
             if isinstance(failure := (await self._batcher.submit([job]))[0], Exception):
                 raise failure
+            gc.freeze()  # or each full collection stalls requests to walk torch and numba
             self.ready = True
             try:
                 yield

@@ -18,7 +18,7 @@ class Settings(BaseSettings, Overrides):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     workers: int = Field(1, ge=1)
-    threads: int = Field(1, ge=1)
+    threads: int | None = Field(None, ge=1)
     queue_size: int = Field(2048, ge=1)
 
     def predictor(self) -> Predictor:

@@ -17,7 +17,10 @@ def serve(
     device: options.Device = "auto",
     draws: options.Draws = None,
     workers: Annotated[int, setting("WORKERS", "Processes, each with its own model.")] = 1,
-    threads: Annotated[int, setting("THREADS", "Threads for each worker's engine.")] = 1,
+    threads: Annotated[
+        int | None,
+        setting("THREADS", "For each worker's engine.", show_default="its share of the cores"),
+    ] = None,
     queue_size: Annotated[int, setting("QUEUE_SIZE", "Stays that may wait in a worker.")] = 2048,
     risk_threshold: options.Risk = None,
     uncertain_threshold: options.Uncertain = None,

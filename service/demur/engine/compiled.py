@@ -1,10 +1,12 @@
 """The one way in which demur hands a function to numba."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,3 +26,20 @@ def compiled(function: Function, *, nogil: bool = False) -> Function:
 def compiled_without_gil(function: Function) -> Function:
     """For long work only: on a busy server it can take milliseconds to get the GIL back."""
     return compiled(function, nogil=True)
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the pause when a function is not in the cache, once."""
+
+    given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.given and compiling.data["dispatcher"].__module__.startswith("demur."):
+            self.given = True
+            logging.getLogger(__name__).warning("Compiling for this CPU. It can take a minute.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

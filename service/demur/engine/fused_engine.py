@@ -54,8 +54,8 @@ class FusedEngine:
         sequence, summary, row, step = batch
         rows, steps, inputs = sequence.shape
         widths = self.groups.input_kept.shape[1], self.groups.branch_kept.shape[1]
-        if (inputs, *summary.shape) != (widths[0], len(row), widths[1]):
-            raise ValueError("the batch does not have the network's widths")
+        if (inputs, len(step), *summary.shape) != (widths[0], len(row), len(row), widths[1]):
+            raise ValueError("the batch's shapes do not fit the network, or one another")
         np.ravel_multi_index((row, step), (rows, steps))  # raises if a place is outside the batch
         return Batch(
             np.ascontiguousarray(sequence, np.float32),

@@ -123,7 +123,9 @@ def _lstm(
     for step in range(len(wanted)):
         before, after = step % 2 * blocks, (step + 1) % 2 * blocks
         for block in range(blocks):
-            gates = _add_changes(_get(drive, block), changes, first + step, w, block * inputs, w_kept)
+            gates = _add_changes(
+                _get(drive, block), changes, first + step, w, block * inputs, w_kept
+            )
             _put(drive, block, gates)
             for source in range(blocks):
                 for unit in range(UNITS):
@@ -160,7 +162,9 @@ def _branch(groups: Groups, group: int, summaries: Changes, logits: Array) -> No
     bias, head = groups.branch_bias[group], groups.branch_head[group]
     for block in range(len(weight)):
         for place in range(len(logits)):
-            sums = _add_changes(_get(bias, block), summaries, place, weight, block * len(kept), kept)
+            sums = _add_changes(
+                _get(bias, block), summaries, place, weight, block * len(kept), kept
+            )
             heads = _get(head, block)
             for draw in range(GROUP):
                 logits[place, group, draw] += total(heads[draw] * maximum(sums[draw], 0))

@@ -136,7 +136,9 @@ def transposed(_: Any, vectors: Any) -> Any:
         a, b, c, d = cgutils.unpack_tuple(builder, arguments[0])
         parts = []
         for low in (0, 2):
-            ab, cd = (mixed(*two, low, LANES + low, low + 1, LANES + low + 1) for two in ((a, b), (c, d)))
+            ab, cd = (
+                mixed(*two, low, LANES + low, low + 1, LANES + low + 1) for two in ((a, b), (c, d))
+            )
             parts += [mixed(ab, cd, at, at + 1, LANES + at, LANES + at + 1) for at in (0, 2)]
         return context.make_tuple(builder, vectors, parts)
 
@@ -174,7 +176,9 @@ def decay(x: Any, rate: float) -> Any:
     rounded = power + _ROUNDER
     rest = power - (rounded - _ROUNDER)
     a, b, c, d, e, f = _POWER_OF_TWO
-    return (a + rest * (b + rest * (c + rest * (d + rest * (e + rest * f))))) * _as_exponent(rounded)
+    return (a + rest * (b + rest * (c + rest * (d + rest * (e + rest * f))))) * _as_exponent(
+        rounded
+    )
 
 
 @register_jitable

@@ -147,7 +147,9 @@ class StochasticRecurrent(nn.RNNBase, StochasticLayer):
             for side in ("ih", "hh")
         )  # [gates, features, hidden] and [gates, hidden, hidden]
         zx, zh = masks.get(f"weight_ih_{name}"), masks[f"weight_hh_{name}"].transpose(0, 1)
-        masked = x[None] if zx is None else x.contiguous() * zx.transpose(0, 1).contiguous()[:, None]
+        masked = (
+            x[None] if zx is None else x.contiguous() * zx.transpose(0, 1).contiguous()[:, None]
+        )
         drive = (masked.flatten(1, 2) @ w).unflatten(1, x.shape[:2])  # [gates, steps, batch, H]
         precision = drive.dtype  # which autocast may have lowered
         biases = [

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from demur.errors import InputError
-from demur.stays.stay import MAX_ID_LENGTH, WINDOW_HOURS, Patient, Stay, Observations
+from demur.stays.stay import MAX_ID_LENGTH, WINDOW_HOURS, Observations, Patient, Stay
 from demur.stays.table import Table, numbers_or_text, with_decimal_points
 
 HEADER = ("Time", "Parameter", "Value")

@@ -1,7 +1,7 @@
 """The reader of the MIMIC-III benchmark's episodes: `Hours`, then a column for each variable."""
 
 from demur.errors import InputError
-from demur.stays.stay import MAX_OBSERVATIONS, WINDOW_HOURS, Stay, Observations
+from demur.stays.stay import MAX_OBSERVATIONS, WINDOW_HOURS, Observations, Stay
 from demur.stays.table import Table, numbers_or_text, with_decimal_points
 from demur.stays.variables import built_in_variables
 

@@ -90,9 +90,13 @@ class StayRequest(BaseModel):
     hours: float | None = Field(None, ge=0, description="How much of the stay has passed")
     admitted_at: _Time | None = Field(None, description="ICU admission")
     as_of: _Time | None = Field(None, description="The present, in place of `hours`")
-    observations: list[ObservationRequest] = Field(default_factory=list, max_length=MAX_OBSERVATIONS, fail_fast=True)
+    observations: list[ObservationRequest] = Field(
+        default_factory=list, max_length=MAX_OBSERVATIONS, fail_fast=True
+    )
     hourly: dict[str, Annotated[list[_Value], FailFast()]] = Field(
-        default_factory=dict, max_length=_MAX_HOURLY_NAMES, description="By name; entry i is at hour i + 0.5"
+        default_factory=dict,
+        max_length=_MAX_HOURLY_NAMES,
+        description="By name; entry i is at hour i + 0.5",
     )
 
 

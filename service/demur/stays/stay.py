@@ -31,7 +31,9 @@ class Observations(Sequence[Observation]):
     units: Sequence[str | None] = ()
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[float, str, float | str | None, str | None]]) -> "Observations":
+    def of(
+        cls, rows: Iterable[tuple[float, str, float | str | None, str | None]]
+    ) -> "Observations":
         return rows if isinstance(rows, Observations) else cls(*zip(*rows, strict=True))
 
     def __len__(self) -> int:

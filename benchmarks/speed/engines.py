@@ -1,0 +1,72 @@
+"""The fused engine against other ways to run the same draws, and against the core's peak."""
+
+from functools import partial
+from pathlib import Path
+
+import numba
+import numpy as np
+import torch
+
+import demur
+from benchmarks.speed.onnx_graph import onnx_runtime
+from benchmarks.speed.rivals import Run, plain_loop, torch_lstms
+from benchmarks.speed.workload import batches_of, first_stays, folded, in_turns
+from demur.engine.folded import Batch
+from demur.engine.fused_engine import FusedEngine
+from demur.engine.recurrence import GROUP, find_changes
+from demur.engine.torch_engine import TorchEngine
+from demur.engine.vectors import LANES, load, store
+
+STAYS, ROUNDS = 32, 9
+_CHAINS, _PEAK_STEPS = 6, 2_000_000
+
+
+def measure(data: Path) -> dict:
+    torch.set_num_threads(1)
+    predictor, stays = demur.load(device="cpu"), first_stays(data, STAYS)
+    engine, network = predictor.scorer.engine, folded(predictor)
+    ways = {
+        "Fused": engine.logits,
+        "ONNX Runtime": onnx_runtime(network, threads=1),
+        "nn.LSTM": torch_lstms(network),
+        "Torch engine": TorchEngine(network, torch.device("cpu")).logits,
+    }
+    results, loop = {}, plain_loop(network)
+    for size in (1, STAYS):
+        batches = batches_of(predictor, stays, size)
+        for run in (*ways.values(), loop):
+            np.testing.assert_allclose(run(batches[0]), engine.logits(batches[0]), atol=1e-4)
+        jobs = {name: partial(_each, run, batches) for name, run in ways.items()}
+        seconds = in_turns(jobs | {"peak": partial(_spin, np.ones(_CHAINS * LANES, "f4"))}, ROUNDS)
+        peak = 2 * _CHAINS * LANES * _PEAK_STEPS / seconds.pop("peak")
+        rate = sum(_operations(engine, batch) for batch in batches) / seconds["Fused"]
+        times = {name: 1000 * taken / STAYS for name, taken in seconds.items()}
+        times["Plain loop"] = 1000 * in_turns({"": partial(loop, batches[0])}, 3)[""] / size
+        results[size] = {"milliseconds": times, "gflops": rate / 1e9, "peak": peak / 1e9}
+    return results
+
+
+def _each(run: Run, batches: list[Batch]) -> None:
+    for batch in batches:
+        run(batch)
+
+
+def _operations(engine: FusedEngine, batch: Batch) -> int:
+    """Count the multiplications and additions of the kernel's products, and not of its gates."""
+    groups = engine.groups
+    inputs, summaries = (int(find_changes(x).start[-1]) for x in (batch[0], batch[1][:, None]))
+    _, blocks, hidden = groups.hidden_weight.shape[:3]
+    scaled = inputs * blocks + summaries * groups.branch_weight.shape[1]  # rows, each of LANES
+    rows = scaled + batch.sequence[:, :, 0].size * hidden * blocks
+    return len(groups.member) * LANES * (2 * GROUP * rows + scaled)
+
+
+@numba.njit
+def _spin(values: np.ndarray) -> None:
+    """Nothing but multiply-adds between registers, in enough chains to fill every unit."""
+    a, b, c = load(values, 0), load(values, LANES), load(values, 2 * LANES)
+    d, e, f = load(values, 3 * LANES), load(values, 4 * LANES), load(values, 5 * LANES)
+    for _ in range(_PEAK_STEPS):
+        a, b, c = a * 0.3 + 0.7, b * 0.3 + 0.7, c * 0.3 + 0.7
+        d, e, f = d * 0.3 + 0.7, e * 0.3 + 0.7, f * 0.3 + 0.7
+    store(values, 0, (a + b + c + d + e + f) / _CHAINS)

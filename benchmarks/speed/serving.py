@@ -1,0 +1,101 @@
+"""Requests a second and latency over HTTP, by wrk, for demur and its peers on the same cores."""
+
+import json
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import psutil
+
+import demur
+from benchmarks.speed.servers import Setup, started
+from benchmarks.speed.workload import batches_of, first_stays, in_turns, request_of
+from demur.engine.fused_engine import usable_cores
+
+STAYS, CONNECTIONS, SECONDS = 256, (1, 16, 128), 6
+_SCRIPT = Path(__file__).with_name("requests.lua")
+
+
+def measure(data: Path) -> list[dict]:
+    """Try each server in several setups. Each gets the same stays, and must give the same answer."""
+    stays, cores = first_stays(data, STAYS), usable_cores()
+    requests, expected = list(map(request_of, stays)), demur.load().predict(stays[0])
+    setups = [
+        Setup(server, engine, workers, batch)
+        for workers, batch in ((cores, 8), (cores, 32), (1, 16))
+        for server, engine in (
+            *[("demur", "fused")] * (batch != 8),  # its batches need no setting
+            *((peer, engine) for peer in ("LitServe", "BentoML") for engine in ("torch", "fused")),
+        )
+    ]
+    results = []
+    for setup in setups:
+        # A peer gets the request as a string, so that it can use demur's reader and skip its own.
+        ours = setup.server == "demur"
+        bodies = requests if ours else [json.dumps({"stays": [one]}) for one in requests]
+        with TemporaryDirectory() as scratch, started(setup, Path(scratch)) as (url, pid):
+            load = partial(_load, url, _written(bodies, scratch))
+            headers = {"content-type": "application/json"}
+            answer = httpx.post(
+                f"{url}/predict", content=bodies[0], headers=headers, timeout=60, trust_env=False
+            ).json()
+            given = (answer if ours else answer[0])["mortality_probability"]
+            if abs(given - expected.mortality_probability) > 1e-4:
+                raise RuntimeError(f"{setup} gives another answer")
+            _wait_until_idle(pid)
+            load(16, seconds=2)  # which also trains BentoML's batching
+            for connections in CONNECTIONS:
+                _wait_until_idle(pid)
+                results.append(setup._asdict() | {"connections": connections} | load(connections))
+                print(results[-1], file=sys.stderr)
+    return results
+
+
+def measure_one_worker(data: Path) -> dict:
+    """Return what a lone request adds to the engine's time, and the memory under lasting load."""
+    predictor, stays = demur.load(device="cpu"), first_stays(data, STAYS)
+    batches, run = batches_of(predictor, stays, 1), predictor.scorer.engine.logits
+    with (
+        TemporaryDirectory() as scratch,
+        started(Setup("demur", "fused", workers=1), Path(scratch)) as (url, pid),
+    ):
+        load = partial(_load, url, _written(list(map(request_of, stays)), scratch))
+        pairs = []
+        for _ in range(5):
+            engine = in_turns({"": lambda: list(map(run, batches))}, 1)[""] * 1000 / STAYS
+            pairs.append((load(1, seconds=2)["p50"], engine))
+        request, engine = sorted(pairs, key=lambda pair: pair[0] - pair[1])[len(pairs) // 2]
+        served, memory = 0, []
+        for _ in range(4):
+            served += round(load(128, seconds=10)["rate"] * 10)
+            memory.append((served, psutil.Process(pid).memory_info().rss / 1e6))
+    return {"request": request, "engine": engine, "memory": memory}
+
+
+def _written(bodies: list[str], folder: str) -> Path:
+    (path := Path(folder, "bodies")).write_text("\n".join(bodies))
+    return path
+
+
+def _load(url: str, bodies: Path, connections: int, seconds: int = SECONDS) -> dict:
+    options = "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"--script={_SCRIPT}"
+    output = subprocess.check_output(["wrk", *options, f"{url}/predict", "--", bodies])
+    return json.loads(output.splitlines()[-1])
+
+
+def _wait_until_idle(pid: int) -> None:
+    """Let every worker finish starting, or working off what the last run left in its queue."""
+
+    def used() -> float:
+        family = psutil.Process(pid), *psutil.Process(pid).children(recursive=True)
+        return sum(sum(process.cpu_times()[:2]) for process in family)
+
+    for _ in range(100):
+        before = used()
+        time.sleep(0.3)
+        if used() - before < 0.2:
+            return

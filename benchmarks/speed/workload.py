@@ -1,0 +1,56 @@
+"""Real stays of set B in the forms that the benchmarks send, and a fair way to time things."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.data import stays_of
+from demur import Predictor, Stay
+from demur.engine.folded import Batch, FoldedNetwork
+from demur.risk.series import to_grids
+from demur.stays.stay import WINDOW_HOURS
+
+
+def first_stays(data: Path, count: int) -> list[Stay]:
+    return list(islice(stays_of(data, "b"), count))
+
+
+def request_of(stay: Stay) -> str:
+    observations = [
+        {"hour": round(one.hour, 5), "name": one.name, "value": one.value}
+        for one in stay.observations
+    ]
+    patient = vars(stay.patient)
+    return json.dumps(
+        {"id": stay.id, "patient": patient, "hours": 48, "observations": observations}
+    )
+
+
+def grids_of(predictor: Predictor, stays: Sequence[Stay]) -> np.ndarray:
+    return to_grids([predictor.prepare(one, None, ()).stay for one in stays], predictor.variables)
+
+
+def batches_of(predictor: Predictor, stays: Sequence[Stay], size: int) -> list[Batch]:
+    grids, ends = grids_of(predictor, stays), np.full(size, WINDOW_HOURS - 1)
+    parts = (grids[start : start + size] for start in range(0, len(grids), size))
+    return [predictor.scorer.encoding(part, np.arange(size), ends) for part in parts]
+
+
+def folded(predictor: Predictor) -> FoldedNetwork:
+    pairs = zip(predictor.checkpoint.members, predictor.checkpoint.draws, strict=True)
+    return FoldedNetwork.join([member.folded(masks) for member, masks in pairs])
+
+
+def in_turns(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Return each job's median seconds. They take turns, so that a busy host slows all alike."""
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(1 + rounds):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            seconds[name].append(time.perf_counter() - start)
+    return {name: float(np.median(times[1:])) for name, times in seconds.items()}

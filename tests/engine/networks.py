@@ -1,0 +1,62 @@
+"""Random folded networks and batches, and the check that an engine agrees with the torch one."""
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from demur.engine.folded import Batch, FoldedNetwork
+from demur.engine.fused_engine import FusedEngine
+from demur.engine.torch_engine import TorchEngine
+from demur.nn import draw_masks
+from demur.risk.network import Architecture, Network
+from demur.scores import sigmoid
+
+CPU = torch.device("cpu")
+
+
+def members(draws=(5, 2), inputs=5, summaries=7, **architecture):
+    """One member for each count of draws, with weights about as large as trained ones."""
+    found = []
+    for count in draws:
+        network = Network(inputs, summaries, Architecture(**architecture))
+        for weight in network.parameters():
+            weight.data *= 2
+        found.append(network.folded(draw_masks(network, count)))
+    return found
+
+
+def batch(rows=3, steps=6, places=4, inputs=5, summaries=7, changing=0.5, seed=0):
+    """Each input changes at a share of the steps, and the same share of summaries is not 0."""
+    random = np.random.default_rng(seed)
+
+    def sparse(*shape):
+        return (random.normal(size=shape) * (random.random(shape) < changing)).astype(np.float32)
+
+    sequence = 3 * np.sin(sparse(rows, steps, inputs).cumsum(axis=1))
+    row, step = random.integers(rows, size=places), random.integers(steps, size=places)
+    return Batch(sequence, sparse(places, summaries), row, step)
+
+
+def assert_agrees(engine, members, batch):
+    expected = TorchEngine(FoldedNetwork.join(members), CPU).logits(batch)
+    np.testing.assert_allclose(sigmoid(engine.logits(batch)), sigmoid(expected), atol=1e-5, rtol=0)
+
+
+_RATES = st.sampled_from([0, 0.1, 0.3, 0.5, 0.9])
+
+
+@given(
+    draws=st.lists(st.integers(1, 9), min_size=1, max_size=3),
+    widths=st.fixed_dictionaries({"inputs": st.integers(1, 110), "summaries": st.integers(1, 90)}),
+    architecture=st.fixed_dictionaries(
+        {"lstm_units": st.integers(1, 70), "branch_units": st.integers(1, 140)}
+        | dict.fromkeys(("lstm_dropout", "branch_dropout", "head_dropout"), _RATES)
+    ),
+    sizes=st.tuples(st.integers(1, 4), st.integers(1, 48), st.integers(1, 9)),
+    changing=st.sampled_from([0, 0.2, 1]),
+)
+def check_the_fused_engine(draws, widths, architecture, sizes, changing):
+    torch.manual_seed(0)
+    folded = members(draws, **widths, **architecture)
+    assert_agrees(FusedEngine(folded), folded, batch(*sizes, **widths, changing=changing))

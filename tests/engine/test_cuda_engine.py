@@ -1,0 +1,47 @@
+"""The CUDA engine's padding and retries. Without a GPU they run on the CPU, with no graphs."""
+
+import pytest
+import torch
+
+from demur.engine.cuda_engine import CudaEngine
+from demur.engine.device import choose_device
+from demur.engine.folded import FoldedNetwork
+from demur.engine.torch_engine import TorchEngine
+from tests.engine import networks
+
+
+def engine_of(members):
+    return CudaEngine(FoldedNetwork.join(members), choose_device("auto"), rows=16, steps=6)
+
+
+def with_memory_for(monkeypatch, rows):
+    forward = TorchEngine.forward
+
+    def limited(self, sequence, *rest):
+        if len(sequence) > rows:
+            raise torch.OutOfMemoryError
+        return forward(self, sequence, *rest)
+
+    monkeypatch.setattr(TorchEngine, "forward", limited)
+
+
+def test_batches_of_any_size_agree_one_after_another():
+    engine = engine_of(members := networks.members())
+    for sizes in (16, 6, 16), (3, 2, 1), (1, 6, 1), (1, 6, 40), (17, 6, 17), (2, 7, 2), (1, 1, 1):
+        networks.assert_agrees(engine, members, networks.batch(*sizes))
+
+
+def test_a_batch_that_does_not_fit_in_memory_runs_in_parts(monkeypatch):
+    with_memory_for(monkeypatch, rows=2)
+    engine = engine_of(members := networks.members())
+    batch = networks.batch(rows=11, places=7)
+    logits = engine.logits(batch)
+    monkeypatch.undo()
+    expected = TorchEngine(FoldedNetwork.join(members), networks.CPU).logits(batch)
+    assert logits == pytest.approx(expected, abs=1e-5)
+
+
+def test_one_stay_that_does_not_fit_is_an_error(monkeypatch):
+    with_memory_for(monkeypatch, rows=0)
+    with pytest.raises(torch.OutOfMemoryError):
+        engine_of(networks.members()).logits(networks.batch())
