@@ -54,9 +54,12 @@ cuda: .venv/.dev
 	$(BIN)/pytest tests/engine/test_cuda.py tests/engine/test_cuda_engine.py
 	$(BIN)/python -m benchmarks.speed.cuda $(DATA)
 
+# The peers need other versions of the web libraries, but compute with the same ones as demur.
 $(PEERS)/.installed: $(INPUTS) benchmarks/speed/peers.txt
 	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install --quiet --constraint constraints.txt --editable . --requirement benchmarks/speed/peers.txt
+	grep -E '^(llvmlite|msgspec|numba|numpy|torch)==' constraints.txt >$(PEERS)/constraints.txt
+	$(PEERS)/bin/pip install --quiet --no-compile --constraint $(PEERS)/constraints.txt \
+		--editable . --requirement benchmarks/speed/peers.txt
 	@touch $@
 
 $(BIN)/pip:

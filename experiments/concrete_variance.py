@@ -1,4 +1,4 @@
-"""Does Concrete dropout lose its epistemic variance? If so, is it the relaxed masks or the rates?"""
+"""Does Concrete dropout lose its epistemic variance? If so, through its masks or its rates?"""
 
 import matplotlib.pyplot as plt
 import numpy as np

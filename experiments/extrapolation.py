@@ -1,4 +1,4 @@
-"""A deep dense network learns CO2 at Mauna Loa from the date alone, and is asked about later ones."""
+"""A deep dense network learns CO2 at Mauna Loa from the date alone, and then meets later ones."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -11,7 +11,7 @@ Run = Callable[[Batch], Array]
 
 
 def torch_lstms(network: FoldedNetwork, device: str = "cpu") -> Run:
-    """An `nn.LSTM` for each draw, which runs on oneDNN or cuDNN, and one product for the branches."""
+    """An `nn.LSTM` for each draw, on oneDNN or cuDNN, and one product for the branches."""
     w, u, b, branch, branch_bias, head, head_bias = (
         torch.tensor(x, device=device) for x in network
     )

@@ -21,7 +21,7 @@ _SCRIPT = Path(__file__).with_name("requests.lua")
 
 
 def measure(data: Path) -> list[dict]:
-    """Try each server in several setups. Each gets the same stays, and must give the same answer."""
+    """Try each server in several setups. Each must give the same answer as the library."""
     stays, cores = first_stays(data, STAYS), usable_cores()
     requests, expected = list(map(request_of, stays)), demur.load().predict(stays[0])
     setups = [

@@ -179,7 +179,7 @@ def test_metrics_count_answers_and_take_no_label_from_a_request(small):
         ("demur_values_dropped_total", "impossible_value", "HR"): 2,
         ("demur_values_dropped_total", "unknown_name", "other"): 1,
         ("demur_queue_depth",): 0,
-        ("demur_model_info", "cpu", "16", "torch", "small", small.model.version): 1,
+        ("demur_model_info", "cpu", "16", "fused", "small", small.model.version): 1,
     }
     assert {key: found.get(key) for key in expected} == expected
     assert MARKER not in str(found)

@@ -1,4 +1,4 @@
-"""The one way in which demur hands a function to numba."""
+"""How demur hands a function to numba."""
 
 import logging
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +27,11 @@ def compiled(function: Function, *, nogil: bool = False) -> Function:
 def compiled_without_gil(function: Function) -> Function:
     """For long work only: on a busy server it can take milliseconds to get the GIL back."""
     return compiled(function, nogil=True)
+
+
+def inlined(function: Function) -> Function:
+    """For a helper that becomes part of the compiled code that calls it. Python can call it too."""
+    return cast(Function, register_jitable(forceinline=True)(function))
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -70,11 +70,11 @@ class CudaEngine:
         return logits
 
     def _run(self, batch: Batch) -> Array:
-        exact = _Size(*batch.sequence.shape[:2], len(batch.row))
+        exact = _Size(len(batch.sequence), batch.sequence.shape[1], len(batch.row))
         size = next((one for one in self._graphs if np.greater_equal(one, exact).all()), exact)
         staged = torch.zeros(sum(map(math.prod, self._shapes(size))))
         for room, part in zip(self._parts(staged, size), batch, strict=True):
-            room.numpy()[tuple(map(slice, part.shape))] = part
+            room.numpy()[tuple(map(slice, np.asarray(part).shape))] = part
         with self._lock:
             if graph := self._graphs.get(size):
                 graph.inputs.copy_(staged)

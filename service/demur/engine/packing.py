@@ -47,7 +47,7 @@ def _groups_of(member: FoldedNetwork) -> tuple[Array, ...]:
 def _shared(weight: Array) -> tuple[Array, Array]:
     """Split [T, ..., units, K] into the rows [..., K, units] and who keeps them: [T, ..., K]."""
     rows = weight.swapaxes(-1, -2)
-    kept = rows.any(axis=-1)
+    kept = np.asarray(rows.any(axis=-1))
     shared = np.take_along_axis(rows, kept.argmax(axis=0)[None, ..., None], axis=0)[0]
     if not np.array_equal(rows, shared * kept[..., None]):
         raise ValueError("the fused engine needs Bernoulli masks: a row is whole or dropped")

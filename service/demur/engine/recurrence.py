@@ -8,10 +8,9 @@ fetched: those of inputs that have not changed since the last step, and of summa
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from demur.engine.compiled import compiled, compiled_without_gil
+from demur.engine.compiled import compiled, compiled_without_gil, inlined
 from demur.engine.folded import Array, Batch
 from demur.engine.vectors import (
     LANES,
@@ -143,7 +142,7 @@ def _lstm(
                     memory[step, draw] += total(own) / 4
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _cell(gates: Any, c: Any) -> Any:
     """With e = exp(-x), sigmoid(x) = 1 / (1 + e) and tanh(x / 2) = (1 - e) / (1 + e).
 
@@ -170,7 +169,7 @@ def _branch(groups: Groups, group: int, summaries: Changes, logits: Array) -> No
                 logits[place, group, draw] += total(heads[draw] * maximum(sums[draw], 0))
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _add_changes(
     sums: Any, changes: Changes, step: int, weight: Array, first_row: int, kept: Array
 ) -> Any:
@@ -181,7 +180,7 @@ def _add_changes(
     return sums
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _add(sums: Any, row: Any, factors: Array, at: int, apart: int) -> Any:
     """Add `row` to each draw's sum, times that draw's own factor for each gate."""
     return (
@@ -192,7 +191,7 @@ def _add(sums: Any, row: Any, factors: Array, at: int, apart: int) -> Any:
     )
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _get(array: Array, block: int) -> Any:
     """Read a block's four vectors."""
     at = 4 * block * LANES
@@ -200,7 +199,7 @@ def _get(array: Array, block: int) -> Any:
     return first, second, load(array, at + 2 * LANES), load(array, at + 3 * LANES)
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _put(array: Array, block: int, vectors: Any) -> None:
     for part in range(4):
         store(array, (4 * block + part) * LANES, vectors[part])

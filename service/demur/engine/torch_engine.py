@@ -1,4 +1,4 @@
-"""The engine in plain torch: what the CUDA engine runs, and what the fused one is checked against."""
+"""The engine in plain torch: the CUDA engine runs it, and the fused one is checked against it."""
 
 import torch
 from torch import Tensor

@@ -11,9 +11,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_jitable, register_model
+from numba.extending import models, overload, register_model
+
+from demur.engine.compiled import inlined
+
+# Turns a function that takes a typing context and types into one that takes the values.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 def _lanes() -> int:
@@ -96,8 +101,8 @@ minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">
 def load(_: Any, array: Any, at: Any) -> Any:
     """Read a vector from a contiguous float32 array, counting `at` through all its dimensions."""
 
-    def lower(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call, _FLOATS), align=4)
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, _FLOATS), align=4)
 
     return _VECTOR(array, types.intp), lower
 
@@ -106,8 +111,10 @@ def load(_: Any, array: Any, at: Any) -> Any:
 def load_fours(_: Any, array: Any, at: Any) -> Any:
     """Read four floats, and repeat them along a vector."""
 
-    def lower(context: Any, builder: Any, *call: Any) -> Any:
-        four = builder.load(_address(context, builder, *call, ir.VectorType(_FLOAT, 4)), align=4)
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        four = builder.load(
+            _address(context, builder, signature, arguments, ir.VectorType(_FLOAT, 4)), align=4
+        )
         return _shuffled(builder, four, four, (lane % 4 for lane in range(LANES)))
 
     return _VECTOR(array, types.intp), lower
@@ -169,7 +176,7 @@ def _as_exponent(_: Any, vector: Any) -> Any:
     return _VECTOR(vector), lower
 
 
-@register_jitable(forceinline=True)
+@inlined
 def decay(x: Any, rate: float) -> Any:
     """Return exp(-rate * x) to 3 parts in 10 million, but never more than exp(28)."""
     power = minimum(maximum(x * (-rate * _LOG2_E), -_LIMIT * _LOG2_E), _LIMIT * _LOG2_E)
@@ -181,7 +188,7 @@ def decay(x: Any, rate: float) -> Any:
     )
 
 
-@register_jitable
+@inlined
 def aligned_empty(size: int) -> Any:
     """Make room that starts a cache line. A register that straddles two takes twice the time."""
     room = np.empty(size + _CACHE_LINE, np.float32)

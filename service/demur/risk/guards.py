@@ -79,8 +79,8 @@ class Guards(Stored):
             yield from self._stopped(stay, variables, vitals)
             yield from self._gaps(stay, charted, vitals)
         present = np.fromiter(stay.series, np.intp)
-        count = np.count_nonzero(of_interest[present])
-        if count < (needed := min(self.min_variables, np.count_nonzero(of_interest) // 2)):
+        count, known = int(of_interest[present].sum()), int(np.count_nonzero(of_interest))
+        if count < (needed := min(self.min_variables, known // 2)):
             yield _Finding(f"Only {count} of the model's variables have a value.", count, needed)
         due = np.count_nonzero(labs) and stay.hours >= self.max_hours_to_first_lab
         if due and not np.count_nonzero(labs[present]):
@@ -111,7 +111,7 @@ class Guards(Stored):
             if gap >= limit:
                 yield _Finding(f"{what} charted for {gap:.0f} hours of the stay.", gap, limit)
                 return
-        steps = np.count_nonzero(np.bincount(np.ceil(vitals).astype(np.intp)))
+        steps = int(np.count_nonzero(np.bincount(np.ceil(vitals).astype(np.intp))))
         if steps < (needed := stay.hours // self.max_hours_between_vitals):
             sentence = f"Vital signs were charted in only {steps} of {stay.steps} hours."
             yield _Finding(sentence, steps, needed)

@@ -108,7 +108,7 @@ def _one_for_each_instant(columns: Columns, variables: Variables) -> Readings:
 def _with_fills(series: Readings, variables: Variables) -> Readings:
     for source, target in _FILLS.items():
         given, wanted = variables.find(source), variables.find(target)
-        if given in series and wanted is not None and wanted not in series:
+        if given is not None and wanted is not None and given in series and wanted not in series:
             first = wanted, series[given].hour[0], series[given].value[0]
             series = Readings.sorting(
                 *joined((series.variable, series.hour, series.value), [first])

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -124,5 +124,5 @@ def columns_of(readings: Sequence[Reading]) -> Columns:
 def joined(columns: Columns, readings: Sequence[Reading]) -> Columns:
     if not readings:
         return columns
-    variable, hour, value = map(np.concatenate, zip(columns, columns_of(readings), strict=True))
-    return variable, hour, value
+    pairs = zip(columns, columns_of(readings), strict=True)
+    return cast(Columns, tuple(map(np.concatenate, pairs)))
