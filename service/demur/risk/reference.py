@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import median
 from typing import Self
 
 import numpy as np
@@ -56,7 +57,7 @@ def usual_values(stays: Sequence[CleanStay], variables: Variables) -> dict[str, 
             if variables[index].kind == "amount":
                 levels[index].append(series.value.sum() / (series.step[-1] + 1))
             else:
-                levels[index].append(np.median(series.value))
+                levels[index].append(median(series.value.tolist()))
     return {
         variables[index].name: Usual(
             share=round(len(values) / len(stays), 5), median=float(f"{np.median(values):.5g}")
