@@ -1,8 +1,6 @@
 """What the channel-wise network costs to train: time, and memory at the size of MIMIC-III."""
 
 import csv
-import os
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -13,6 +11,7 @@ import torch
 import typer
 
 from benchmarks.data import cohort_of
+from benchmarks.usage import usage_of
 from demur.risk.grid import GridEncoder
 from demur.risk.series import to_grids
 from demur.training.fit import fit_members
@@ -59,10 +58,8 @@ def memory(episodes: Path, stays: int = 17_903) -> None:
         (folder / "listfile.csv").write_text("\n".join(lines))
         command = [Path(sys.executable).with_name("demur"), "train", folder, "--recipe", RECIPE]
         command += ["--outcomes", folder / "listfile.csv", "--out", Path(scratch, "model")]
-        _, status, usage = os.wait4(subprocess.Popen([*command, "--set=schedule.epochs=1"]).pid, 0)
-    if status:
-        raise typer.Exit(1)
-    print(f"{stays} stays: {usage.ru_maxrss * 1024 / 1e9:.2f} GB at most")
+        _, megabytes = usage_of(*command, "--set=schedule.epochs=1")
+    print(f"{stays} stays: {megabytes / 1000:.2f} GB at most")
 
 
 if __name__ == "__main__":

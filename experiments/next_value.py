@@ -1,11 +1,12 @@
 """The next value of a series, with a mean and a variance, against the last value as a baseline.
 
-The CSV's first column holds dates such as 2030-01-31 or 20300131, and its values are positive.
+The CSV's first column holds dates, in any order, and its values are positive.
 The first 70% of the series trains, the next 10% sets the temperature, and the last 20% tests.
 """
 
 import csv
 import math
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from statistics import NormalDist
@@ -19,6 +20,7 @@ from torch import Tensor
 from demur.nn import fit_temperature, predict, sample
 
 WINDOW = 50
+GAPS = "", "null", "na", "n/a"
 COVERAGES = 0.5, 0.9, 0.95
 FORMS = {
     "Deterministic": {"dropout": 0.0},
@@ -38,19 +40,35 @@ def read(run: Experiment) -> Tensor:
     wanted = (run.options.column or (names[1] if len(names) == 2 else "close")).casefold()
     if wanted not in names:
         run.fail(f"give --column, as one of {', '.join(header[1:])}")
-    series = {}
+    dates, values = [], []
     for line, row in enumerate(rows, 2):
         if not "".join(row).strip():
             continue
         try:
-            cell = dict(zip(names, row, strict=True))[wanted].strip()
-            when, value = datetime.fromisoformat(row[0].strip()), float(cell or "nan")
+            cell = dict(zip(names, row, strict=True))[wanted].strip().lstrip("$€£")
+            values.append(math.nan if cell.casefold() in GAPS else float(cell))
+            if values[-1] <= 0 or math.isinf(values[-1]):
+                raise ValueError
         except ValueError:
-            run.fail(f"line {line} needs a date such as 2030-01-31, and a number such as 12.5")
-        if when in series or value <= 0 or math.isinf(value):
-            run.fail(f"line {line} repeats a date, or its value is not a positive number")
-        series[when] = value
-    return torch.tensor([series[when] for when in sorted(series)], dtype=torch.float64)
+            run.fail(f"line {line} needs a cell for each heading, and a positive number like 12.5")
+        dates.append(row[0].strip())
+    if len(orders := possible_orders(dates)) != 1:
+        run.fail("the first column must hold dates that differ. Write them as 2030-01-31")
+    return torch.tensor(values, dtype=torch.float64)[list(orders.pop())]
+
+
+def possible_orders(dates: list[str]) -> set[tuple[int, ...]]:
+    """Sort the rows under each spelling that reads all their dates. Two results are a doubt."""
+    orders = set()
+    for spelling in None, "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y":
+        with suppress(ValueError):
+            times = [
+                datetime.strptime(date, spelling) if spelling else datetime.fromisoformat(date)
+                for date in dates
+            ]
+            if len(set(times)) == len(times):
+                orders.add(tuple(sorted(range(len(times)), key=times.__getitem__)))
+    return orders
 
 
 def forecast(windows: Tensor, noise: dict, steps: int) -> list[list[float]]:

@@ -85,7 +85,7 @@ def main() -> None:
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
     run.plot("shifted-data", figure)
 
-    service = demur.load()
+    service = demur.load(run.trained("regular-0.3"))  # not the shipped model, which has seen set B
     headings = [
         "Shift",
         "Deferred",

@@ -27,8 +27,11 @@ def main() -> None:
             plot.plot(found[:, 0, 0], values.mean(1), color=f"C{at}", label=f"regular-{form}")
             plot.plot(found[:, 0, 0], values, ".", color=f"C{at}")
         for fraction, runs in zip(fractions, found, strict=True):
-            (stays, rate, auroc, aleatoric, epistemic), spread = runs.mean(0), runs.std(0)
-            variances = f"{aleatoric:.4f} ± {spread[3]:.4f}", f"{epistemic:.5f} ± {spread[4]:.5f}"
+            stays, rate, auroc, *_ = runs.mean(0)
+            variances = (
+                f"{one.mean():.4f}" + (f" ± {one.std(ddof=1):.4f}" if len(one) > 1 else "")
+                for one in runs.T[3:]
+            )
             size = f"{stays:,.0f} ({fraction:.0%})"
             rows.append([f"regular-{form}", size, f"{rate:.2f}", f"{auroc:.3f}", *variances])
     headings = ["Model", "Training stays", "Mean rate", "AUROC", "Aleatoric", "Epistemic"]

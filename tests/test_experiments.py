@@ -63,9 +63,10 @@ def test_prices_give_one_result_in_any_order_and_a_bad_line_is_named(quick, tmp_
 
     plain = "\n".join(["Date,Open,Close", *rows])
     assert table(plain) == table("\n\n".join(["DATE,OPEN,CLOSE", *rows[::-1]]).replace(",", ";"))
+    assert table(plain) == table(re.sub(r"(\d+)-(\d+)-(\d+),1,", r"\2/\3/\1,1,$", plain))
     with pytest.raises(SystemExit):
-        table(plain.replace("2030-01-02", "01/02/2030"))
-    assert "line 3 needs a date" in capsys.readouterr().err
+        table(plain.replace("2030-01-02,1,107", "2030-01-02,1,high"))
+    assert "line 3 needs" in capsys.readouterr().err
 
 
 def test_the_scripts_use_only_the_public_api():
@@ -84,7 +85,7 @@ def test_the_guide_reaches_calibrated_uncertainty_in_twenty_lines():
     yours, guide, *reference = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(yours + guide, names := {})
     assert len([line for line in guide.splitlines() if line]) <= 20
-    p, chance = names["probability"][:, 0], names["chance"][-len(names["probability"]) :]
+    p, chance = names["probability"], names["chance"][-len(names["probability"]) :]
     assert (p - chance).abs().mean() < 0.1
     assert 0 < names["epistemic"].mean() < names["aleatoric"].mean()
     for block in reference:

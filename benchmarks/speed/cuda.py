@@ -21,6 +21,7 @@ def main(data: Path, device: str = "cuda") -> None:
     }
     for size in (1, predictor.scorer.batch_size):
         [batch] = batches_of(predictor, first_stays(data, size), size)
+        np.testing.assert_allclose(*(run(batch) for run in ways.values()), atol=1e-4)
         seconds = in_turns({name: partial(run, batch) for name, run in ways.items()}, 20)
         for name, taken in seconds.items():
             print(

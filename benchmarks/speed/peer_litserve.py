@@ -25,6 +25,6 @@ class Api(litserve.LitAPI):
 
 
 if __name__ == "__main__":
-    api = Api(max_batch_size=BATCH, batch_timeout=0.001)
+    api = Api(max_batch_size=BATCH, batch_timeout=0 if WORKERS == 1 else 0.001)
     server = litserve.LitServer(api, accelerator="cpu", workers_per_device=WORKERS, fast_queue=True)
     server.run("127.0.0.1", sys.argv[1], log_level="warning", generate_client_file=False)

@@ -1,5 +1,6 @@
 """What the peers serve: demur's own reader and predictor, so that only server and engine differ."""
 
+import gc
 import os
 
 import torch
@@ -19,6 +20,7 @@ class Model:
         if os.environ["PEER_ENGINE"] == "torch":
             self.predictor.scorer.engine = TorchEngine(folded(self.predictor), torch.device("cpu"))
         self(["{}"])
+        gc.freeze()  # as demur does
 
     def __call__(self, requests: list[str]) -> list[dict]:
         predictions = self.predictor.predict_many(map(read_request, requests))

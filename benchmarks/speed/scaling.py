@@ -1,7 +1,5 @@
 """Time and memory against the size of the input: denser stays, and more of them."""
 
-import os
-import subprocess
 import tracemalloc
 from dataclasses import replace
 from functools import partial
@@ -10,6 +8,7 @@ from pathlib import Path
 import demur
 from benchmarks.speed.servers import DEMUR
 from benchmarks.speed.workload import first_stays, in_turns, request_of
+from benchmarks.usage import usage_of
 from demur.stays.request import read_request
 
 
@@ -30,29 +29,19 @@ def measure(data: Path) -> dict:
         name = f"One stay of {len(denser[times].observations):,} observations"
         results[name] = seconds[times], tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
+    command = partial(usage_of, DEMUR, "predict", "--format=jsonl")
+    start, _ = command("examples/record.txt")
     for times in (1, 10):
-        results[f"`demur predict`, {4000 * times:,} stays"] = _command(
-            [data / "set-b.tar.gz"] * times
-        )
+        taken, memory = command(*[data / "set-b.tar.gz"] * times)
+        results[f"`demur predict`, {4000 * times:,} stays"] = taken - start, memory
     return results
 
 
 def _denser(stay: demur.Stay, times: int) -> demur.Stay:
-    """Chart each value again and again, a second apart, and not quite the same."""
+    """Chart each value again and again, a second apart."""
     observations = [
-        one._replace(hour=abs(one.hour - copy / 3600), value=one.value * (1 + copy % 3 / 1000))
-        if one.name != "MechVent"
-        else one._replace(hour=abs(one.hour - copy / 3600))
+        one._replace(hour=abs(one.hour - copy / 3600))
         for one in stay.observations
         for copy in range(times)
     ]
     return replace(stay, observations=observations)
-
-
-def _command(paths: list[Path]) -> tuple[float, float]:
-    """Return the CPU seconds of `demur predict`, and its most resident megabytes."""
-    command = [DEMUR, "predict", *paths, "--format", "jsonl"]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise RuntimeError("demur predict failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6

@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -126,3 +127,13 @@ def test_nothing_is_left_to_compile_after_one_answer(shipped):
     shipped.predict(demur.Stay())
     shipped.predict(made_up.stay(), hours=0.5, include=["drivers"])
     assert versions() == before > 0
+
+
+def test_the_cache_follows_what_a_file_imports(tmp_path, monkeypatch):
+    (tmp_path / "kernel.py").write_text("def times(x):\n    return FACTOR * x\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    kernel, results = importlib.import_module("kernel"), []
+    for factor in (2, 3):
+        importlib.reload(kernel).FACTOR = factor
+        results.append(compiled(kernel.times)(5))
+    assert results == [10, 15]

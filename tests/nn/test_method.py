@@ -12,7 +12,6 @@ from demur.nn import (
     StochasticLinear,
     StochasticLSTM,
     StochasticMask,
-    binary_moments,
     draw_masks,
     dropout_rates,
     fit_temperature,
@@ -62,7 +61,7 @@ def test_the_penalty_of_an_lstm_counts_eight_masks_and_no_bias():
 
 
 def test_the_split_of_the_variance():
-    split = binary_moments(torch.tensor([math.log(1 / 4), math.log(3 / 2)]))  # 0.2 and 0.6
+    split = moments(torch.tensor([math.log(1 / 4), math.log(3 / 2)]), "binary")  # 0.2 and 0.6
     assert_close(torch.stack(split), torch.tensor([0.4, 0.2, 0.04]))
 
 
@@ -70,7 +69,7 @@ def test_the_variances_add_up_at_extreme_logits_too():
     logits = torch.cat(
         [5 * torch.randn(64, 9), torch.full((64, 1), 30), torch.full((64, 1), -30)], 1
     )
-    mean, aleatoric, epistemic = binary_moments(logits.double())
+    mean, aleatoric, epistemic = moments(logits.double(), "binary")
     assert_close(aleatoric + epistemic, mean * (1 - mean), atol=1e-12, rtol=0)
 
 

@@ -128,3 +128,30 @@ def test_an_unclear_batch_is_refused():
         sample(StochasticGRU(2, 2), torch.randn(5, 2))
     with pytest.raises(ValueError, match="no stochastic layer"):
         sample(Tagger(), TOKENS, LENGTHS)
+
+
+def test_a_dense_layer_that_mistakes_the_batch_is_named():
+    class OnLastState(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gru, self.head = nn.GRU(3, 8, batch_first=True), nn.Linear(8, 1)
+
+        def forward(self, x):
+            return self.head(self.gru(x)[1])[0]
+
+    model, x = convert(OnLastState(), 0.5, skip=["gru"]), torch.randn(2, 5, 3)
+    with pytest.raises(ValueError, match="'head' has batch_first=True"):
+        predict(model, x, task="binary")
+    model.head.batch_first = False
+    assert (predict(model, x, task="binary").epistemic > 0).all()
+
+
+def test_predicting_leaves_batch_norm_alone():
+    model = convert(nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 1)), 0.5)
+    predict(model, torch.randn(4, 3) + 5, task="binary")
+    assert (model[0].running_mean.tolist(), model[0].training) == ([0, 0, 0], True)
+
+
+def test_a_second_rate_is_not_silently_ignored():
+    with pytest.raises(ValueError, match="convert the original"):
+        convert(convert(nn.Linear(3, 1), 0.1), 0.5)

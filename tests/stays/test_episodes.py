@@ -70,7 +70,7 @@ def test_episodes_train_evaluate_and_serve(real_data, run, tmp_path):
         *("--recipe", recipe, "--set", "schedule.epochs=1", "--set", "range_checks=false"),
     )
     assert trained.status == 0, trained.err
-    outcomes = "--outcomes", test / "listfile.csv"
+    outcomes = "--outcomes", test / "listfile.csv", "--no-range-checks"
     assert run("evaluate", test, *outcomes, "--model", model, "--out", tmp_path).status == 0
     episode, port = min(test.glob("*timeseries.csv")), free_port()
     expected = json.loads(run("predict", episode, "--model", model, "--format", "jsonl").out)

@@ -118,9 +118,16 @@ def test_an_interrupted_run_resumes_to_the_same_checkpoint(tmp_path):
         ("name.first=x", "not a table"),
         ("schedule.keep_epoch=last", "patience"),
         ("schedule.earlier_steps=9", "no use for"),
+        ("network.tied=true", r"network\.tied"),
+        ("schedule.patients=", "not in the recipe"),
         ("network.kind=deep", "channel-wise"),
     ],
 )
 def test_a_bad_change_is_explained(change, cause):
     with pytest.raises(InputError, match=cause):
         read_recipe(REFERENCE / "regular-0.3.toml", [change])
+
+
+def test_a_key_without_a_value_is_taken_out():
+    changes = ["schedule.keep_epoch=last", "schedule.patience="]
+    assert read_recipe(REFERENCE / "regular-0.3.toml", changes).schedule.patience is None

@@ -30,6 +30,7 @@ def serve(settings: Settings) -> None:
         run(app_for(settings), workers=1)
         return
     settings.predictor().predict(parse_request(STAY))  # compiles once, for all the workers
+    torch.cuda.empty_cache()
     with TemporaryDirectory(prefix="demur-metrics-") as folder:
         os.environ.update(settings.as_environment() | {SHARED_FOLDER: folder})
         run(

@@ -84,6 +84,9 @@ def evaluate(
     device: options.Device = "auto",
     draws: options.Draws = None,
     cohort: options.CohortName = None,
+    range_checks: Annotated[
+        bool, Option(help="Drop impossible values, as the service does.")
+    ] = True,
     risk_threshold: options.Risk = None,
     uncertain_threshold: options.Uncertain = None,
     high_variance_threshold: options.HighVariance = None,
@@ -98,6 +101,7 @@ def evaluate(
         model,
         device=device,
         draws=draws,
+        range_checks=range_checks,
         risk_threshold=risk_threshold,
         uncertain_threshold=uncertain_threshold,
         high_variance_threshold=high_variance_threshold,

@@ -1,6 +1,9 @@
 """How demur hands a function to numba."""
 
+import inspect
 import logging
+import sys
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -17,6 +20,7 @@ def compiled(function: Function, *, nogil: bool = False) -> Function:
 
     numba keeps it in NUMBA_CACHE_DIR, or else beside the source, or else under the user's home.
     """
+    function.__qualname__ += f"_{_stamp(function)}"  # which names its files in the cache
     jit = partial(numba.njit, function, nogil=nogil, error_model="numpy")
     try:
         return cast(Function, jit(cache=True))
@@ -32,6 +36,17 @@ def compiled_without_gil(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """For a helper that becomes part of the compiled code that calls it. Python can call it too."""
     return cast(Function, register_jitable(forceinline=True)(function))
+
+
+def _stamp(function: Function) -> str:
+    """Hash what a function's file takes from others. numba watches only the file itself."""
+    names = function.__globals__
+    homes = {str(getattr(value, "__module__", "")) for value in names.values()}
+    sources = [
+        inspect.getsource(sys.modules[home]) for home in sorted(homes) if home.startswith("demur.")
+    ]
+    numbers = [value for value in names.values() if isinstance(value, int | float)]
+    return f"{zlib.crc32(repr((sources, numbers)).encode()):08x}"
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -34,7 +34,7 @@ class _Graph(NamedTuple):
 class CudaEngine:
     """Keeps the weights on the device, and a graph for each of a few batch sizes.
 
-    A batch is padded to the next size. One that fits none, as with trajectories, runs as it is.
+    A batch is padded to the next size. One with more places, as for a trajectory, runs as it is.
 
     Args:
         rows: The sequences of the largest graph.
@@ -71,7 +71,9 @@ class CudaEngine:
 
     def _run(self, batch: Batch) -> Array:
         exact = _Size(len(batch.sequence), batch.sequence.shape[1], len(batch.row))
-        size = next((one for one in self._graphs if np.greater_equal(one, exact).all()), exact)
+        size = next((one for one in self._graphs if one.rows >= exact.rows), exact)
+        if size.steps < exact.steps or size.places < exact.places:
+            size = exact
         staged = torch.zeros(sum(map(math.prod, self._shapes(size))))
         for room, part in zip(self._parts(staged, size), batch, strict=True):
             room.numpy()[tuple(map(slice, np.asarray(part).shape))] = part

@@ -7,7 +7,7 @@ from demur.nn.masks import draw_masks, fold, masks_of
 from demur.nn.objective import likelihood_loss, log_likelihood, penalty
 from demur.nn.recurrent import StochasticGRU, StochasticLSTM
 from demur.nn.sampling import predict, sample
-from demur.nn.variance import Moments, binary_moments, fit_temperature, moments
+from demur.nn.variance import Moments, fit_temperature, moments
 
 __all__ = [
     "Masks",
@@ -16,7 +16,6 @@ __all__ = [
     "StochasticLSTM",
     "StochasticLinear",
     "StochasticMask",
-    "binary_moments",
     "convert",
     "draw_masks",
     "dropout_rates",

@@ -53,7 +53,7 @@ def convert(
     if batch_first is None:
         batch_first = all(one.batch_first for one in model.modules() if isinstance(one, nn.RNNBase))
 
-    left = []
+    left, before = [], _count_stochastic(model)
     for name, layer in list(_layers(model, "", skip)):
         kind = type(layer)
         # Changing the class in place keeps shared weights, frozen ones and hooks as they are.
@@ -67,11 +67,18 @@ def convert(
             _mask_channels(layer, dropout, noise)
         elif isinstance(layer, _UNSUPPORTED) and not isinstance(layer, StochasticLayer):
             left.append(f"{name or 'the model'} ({kind.__name__})")
-    if not any(isinstance(layer, StochasticLayer) for layer in model.modules()):
-        raise ValueError("the model has no nn.LSTM, nn.GRU, nn.Linear or convolution to convert")
+    if _count_stochastic(model) == before:
+        raise ValueError(
+            "the model has no nn.LSTM, nn.GRU, nn.Linear or convolution to convert"
+            + (". For another rate, convert the original" if before else "")
+        )
     if left:
         warnings.warn(f"these layers stay deterministic: {', '.join(left)}", stacklevel=2)
     return model
+
+
+def _count_stochastic(model: nn.Module) -> int:
+    return sum(isinstance(layer, StochasticLayer) for layer in model.modules())
 
 
 def _layers(module: nn.Module, name: str, skip: Collection[str]) -> Iterator[tuple[str, Any]]:

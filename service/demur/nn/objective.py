@@ -83,6 +83,10 @@ def _log_density(draws: Tensor, target: Tensor, task: Task) -> Tensor:
     if checked_task(task) == "multiclass":
         if target.is_floating_point():
             raise ValueError("a multiclass target holds the classes' numbers, as integers")
+        if draws.size(-1) < 2:
+            raise ValueError(
+                "multiclass needs a logit for each class: with one, the task is binary"
+            )
         picks = _shaped(target.long(), draws[..., :1])
         return draws.log_softmax(dim=-1).gather(-1, picks)[..., 0]
     if task == "regression":

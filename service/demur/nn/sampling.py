@@ -1,6 +1,8 @@
 """T draws of any model in one pass, by repeating each entry of its batch T times."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from demur.nn.layer import StochasticLayer
+from demur.nn.linear import StochasticLinear, StochasticMask
 from demur.nn.recurrent import StochasticRecurrent
 from demur.nn.tasks import Task
 from demur.nn.variance import Moments, moments
@@ -50,8 +53,9 @@ def sample(model: nn.Module, *inputs: Any, draws: int = 64, batch_dim: BatchDims
     ]
     if len(sizes) != 1:
         raise ValueError(f"the inputs have batches of {sorted(sizes)}: give each one's batch_dim")
-    output = _map(_padded, model(*copies))
-    return _split(output, sizes.pop(), draws, lambda: _map(_padded, model(*inputs)))
+    with _watching_axes(model, (batch := sizes.pop()) * draws):
+        output = _map(_padded, model(*copies))
+    return _split(output, batch, draws, lambda: _map(_padded, model(*inputs)))
 
 
 @torch.no_grad()
@@ -63,11 +67,39 @@ def predict(
     temperature: float = 1.0,
     batch_dim: BatchDims = None,
 ) -> Moments:
-    """Return the mean and both variances of a model's output: the `moments` of a `sample`."""
-    outputs = sample(model, *inputs, draws=draws, batch_dim=batch_dim)
+    """Return the mean and both variances of a model's output: the `moments` of a `sample`.
+
+    Any batch norm uses its running figures, and leaves them as they are.
+    """
+    with ExitStack() as restoring:
+        for layer in model.modules():
+            if isinstance(layer, nn.modules.batchnorm._NormBase):
+                restoring.callback(layer.train, layer.training)
+                layer.eval()
+        outputs = sample(model, *inputs, draws=draws, batch_dim=batch_dim)
     if not isinstance(outputs, Tensor):
         raise TypeError("the model must return one tensor: use `sample`, and then `moments`")
     return moments(outputs, task, temperature=temperature)
+
+
+@contextmanager
+def _watching_axes(model: nn.Module, entries: int) -> Iterator[None]:
+    """Refuse a dense layer that takes another axis for the batch: its draws would share masks."""
+
+    def check(name: str, layer: Any, inputs: tuple[Any, ...]) -> None:
+        shape = tuple(inputs[0].shape) if inputs else ()
+        if len(shape) > 2 and shape[int(not layer.batch_first)] % entries and entries in shape[:2]:
+            raise ValueError(
+                f"the layer {name!r} has batch_first={layer.batch_first}, but its input has the "
+                f"shape {shape} for a batch of {entries}: set its batch_first to "
+                f"{not layer.batch_first}, or give it h_n[-1] in place of h_n"
+            )
+
+    with ExitStack() as hooks:
+        for name, layer in model.named_modules():
+            if isinstance(layer, StochasticLinear | StochasticMask) and layer.masked():
+                hooks.enter_context(layer.register_forward_pre_hook(partial(check, name)))
+        yield
 
 
 def _batch_dims(model: nn.Module, inputs: Sequence[Any], given: BatchDims) -> Sequence[int | None]:
@@ -107,7 +139,7 @@ def _split(output: Any, batch: int, draws: int, unrepeated: Callable[[], Any]) -
         if len(dims) != 1:
             raise ValueError(
                 f"an output of shape {tuple(value.shape)} has no one dimension for the "
-                f"{batch} x {draws} entries: is batch_dim right?"
+                f"{batch} x {draws} entries: is batch_dim right, and is every input a tensor?"
             )
         return torch.unflatten(value, dims[0], (batch, draws)).movedim(dims[0] + 1, 0)
 

@@ -36,12 +36,8 @@ def moments(draws: Tensor, task: Task, *, temperature: float = 1.0) -> Moments:
     if task == "regression":
         m, s = mean_and_log_variance(draws)
         return Moments(m.mean(0), s.exp().mean(0), m.var(0, correction=0))
-    return _of_probabilities(draws.softmax(-1) if task == "multiclass" else draws.sigmoid(), 0)
-
-
-def binary_moments(logits: Tensor, dim: int = 0) -> Moments:
-    """Give the `moments` of a binary classifier whose draws run along `dim`."""
-    return _of_probabilities(logits.sigmoid(), dim)
+    q = draws.softmax(-1) if task == "multiclass" else draws.sigmoid()
+    return Moments(q.mean(0), (q * (1 - q)).mean(0), q.var(0, correction=0))
 
 
 @torch.no_grad()
@@ -64,7 +60,3 @@ def fit_temperature(draws: Tensor, target: Tensor, task: Task) -> float:
             raise ValueError("the draws or the targets are empty, or hold NaN")
         best = tried[int(fits.argmax())]
     return best.item()
-
-
-def _of_probabilities(q: Tensor, dim: int) -> Moments:
-    return Moments(q.mean(dim), (q * (1 - q)).mean(dim), q.var(dim, correction=0))

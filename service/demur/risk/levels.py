@@ -63,7 +63,10 @@ def _levels(variable: NDArray[np.intp], value: Floats, bounds: Floats) -> Floats
             positive[count], count = value[at], count + 1
         if at + 1 == len(variable) or variable[at + 1] != index:
             if count and not math.isnan(bounds[index, 0]):
-                middle = max(np.median(positive[:count]), bounds[index, 0])
+                # numba's own median takes quadratic time on values in an unlucky order.
+                order = np.argsort(positive[:count], kind="mergesort")
+                middle = (positive[order[(count - 1) // 2]] + positive[order[count // 2]]) / 2
+                middle = max(middle, bounds[index, 0])
                 levels[index] = math.log(min(middle, bounds[index, 1]))
             count = 0
     return levels

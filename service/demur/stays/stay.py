@@ -46,6 +46,9 @@ class Observations(Sequence[Observation]):
         kind: Any = Observations if isinstance(at, slice) else Observation
         return kind(self.hours[at], self.names[at], self.values[at], self.units[at])
 
+    def __add__(self, more: Iterable[Observation]) -> list[Observation]:
+        return [*self, *more]
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
 

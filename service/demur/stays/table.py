@@ -3,11 +3,12 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from demur.errors import InputError
+from demur.errors import MAX_NAME_LENGTH, InputError
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50
@@ -104,7 +105,8 @@ def _find_header(text: str, headers: Sequence[Collection[str]]) -> tuple[int, st
                 if all(name in names for name in wanted):
                     named = [name for name in names if name]
                     if len(set(named)) < len(named):
-                        raise InputError(f"line {start} has the same heading twice")
+                        twice = Counter(named).most_common(1)[0][0][:MAX_NAME_LENGTH]
+                        raise InputError(f"line {start} has the heading `{twice}` twice")
                     return start, separator, names
     expected = " or ".join(f"`{','.join(header)}`" for header in headers)
     message = f"no header row with the columns {expected} was found"

@@ -1,5 +1,6 @@
 """A recipe: everything that decides a training run but the data."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +16,7 @@ from demur.risk.stored import Stored
 from demur.stays.table import decode
 from demur.stays.variables import TableName
 
+_BRANCH = re.compile(r"two-branch|regular$|channel-wise|constrained-|literal\[")
 _TWO_BRANCH_KEYS = {"earlier_steps", "last_step_weight", "extra_target_weight", "relevance_power"}
 
 
@@ -66,7 +68,10 @@ class Recipe(Stored):
         if self.draws % self.members:
             raise ValueError("`draws` must be a multiple of `members`")
         if self.schedule.patience and self.schedule.keep_epoch == "last":
-            raise ValueError("`schedule.patience` needs a score in `schedule.keep_epoch`")
+            raise ValueError(
+                "`schedule.patience` needs a score in `schedule.keep_epoch`. "
+                "`--set schedule.patience=` takes it out"
+            )
         changed = {
             *self.model_dump(exclude_defaults=True),
             *self.schedule.model_dump(exclude_defaults=True),
@@ -82,16 +87,25 @@ def read_recipe(path: Path, changes: Iterable[str] = ()) -> Recipe:
         document = tomllib.loads(decode(path.read_bytes()))
         for change in changes:
             _apply(change, document)
-        with refusing():
-            return Recipe.model_validate(document)
+        return _validated(document)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, InputError) as error:
         raise InputError(f"{path}{' with --set' if changes else ''}: {error}") from None
 
 
+def _validated(document: dict[str, Any]) -> Recipe:
+    try:
+        with refusing():
+            return Recipe.model_validate(document)
+    except InputError as error:
+        for problem in error.problems:  # pydantic names the branch of a union as if it were a key
+            problem["loc"] = [part for part in problem["loc"] if not _BRANCH.match(str(part))]
+        raise
+
+
 def _apply(change: str, document: dict[str, Any]) -> None:
-    """Set one key. Its value stays text, which the recipe reads as the key's own type."""
+    """Set one key, or take it out. Its value stays text, which the recipe reads as its own type."""
     key, equals, value = (part.strip() for part in change.partition("="))
     *tables, name = key.split(".")
     for table in tables:
@@ -100,4 +114,7 @@ def _apply(change: str, document: dict[str, Any]) -> None:
             raise InputError(f"`{table}` is not a table")
     if not equals:
         raise InputError("a change must have the form KEY=VALUE, as schedule.epochs=30")
-    document[name] = value.strip("\"'")
+    if value:
+        document[name] = value.strip("\"'")
+    elif document.pop(name, None) is None:
+        raise InputError(f"`{key}` is not in the recipe, so it cannot be taken out")
