@@ -45,8 +45,10 @@ experiments: .venv/.dev
 	$(BIN)/python -m benchmarks.experiments_page
 
 # Measures speed and memory, prints the tables and rewrites their page. Use an idle machine.
-bench: .venv/.serve $(PEERS)/.installed
+bench: .venv/.serve
 	@command -v wrk >/dev/null || { echo "make bench needs wrk, as from apt-get install wrk"; exit 1; }
+	@test -f $(DATA)/set-b.tar.gz || { echo "make bench needs $(DATA)/set-b.tar.gz: set DATA, or see docs/performance.md"; exit 1; }
+	$(MAKE) $(PEERS)/.installed
 	$(PEERS)/bin/python -m benchmarks.speed $(DATA)
 
 # On a machine with a GPU: the parity tests, and then the benchmark.

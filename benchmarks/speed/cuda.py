@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 import typer
 
@@ -30,4 +31,7 @@ def main(data: Path, device: str = "cuda") -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    try:
+        typer.run(main)
+    except demur.DemurError as error:
+        raise SystemExit(f"Error: {error}") from None

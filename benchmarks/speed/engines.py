@@ -43,6 +43,7 @@ def measure(data: Path) -> dict:
         times = {name: 1000 * taken / STAYS for name, taken in seconds.items()}
         times["Plain loop"] = 1000 * in_turns({"": partial(loop, batches[0])}, 3)[""] / size
         results[size] = {"milliseconds": times, "gflops": rate / 1e9, "peak": peak / 1e9}
+        results[size]["kept"] = float(engine.groups.input_kept.mean())
     return results
 
 

@@ -101,6 +101,10 @@ def _targets(results: dict) -> list[list[str]]:
     shares = [one["gflops"] / one["peak"] for one in results["engines"].values()]
     add("60% of the core's peak, likewise", "{:.0%}", shares, [share >= 0.6 for share in shares])
 
+    useful = [share * results["engines"]["1"]["kept"] for share in shares]
+    target = "The same, without the dropped rows' zeros"
+    add(target, "{:.0%}", useful, [one >= 0.6 for one in useful])
+
     ours = [_best(results, ["demur"], "fused", n) for n in _CONNECTIONS]
     for engine, factor, target in (
         ("torch", 3, "3 × the better peer on the torch engine, at 1, 16 and 128 connections"),
@@ -119,6 +123,9 @@ def _targets(results: dict) -> list[list[str]]:
         "A lone request adds under 1.5 ms to the engine's time", "{:.1f} ms", [added], [added < 1.5]
     )
     add("One worker stays under 600 MB", "{:.0f} MB", [most], [most < 600])
+    (_, early), *_, (_, late) = worker["memory"]
+    target = "It levels off: under 2% more after four times the requests"
+    add(target, "{:+.1%}", [late / early - 1], [late < 1.02 * early])
     usual, dense, denser, few, many = results["scaling"].values()
     for at, what in enumerate(("Time", "Memory")):
         growth = [
