@@ -143,7 +143,7 @@ def test_a_dense_layer_that_mistakes_the_batch_is_named():
     with pytest.raises(ValueError, match="'head' has batch_first=True"):
         predict(model, x, task="binary")
     model.head.batch_first = False
-    assert (predict(model, x, task="binary").epistemic > 0).all()
+    assert (predict(model, x, task="binary", batch_dim=0).epistemic > 0).all()
 
 
 def test_predicting_leaves_batch_norm_alone():

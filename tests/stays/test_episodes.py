@@ -29,6 +29,7 @@ def values(stay):
     [
         EPISODE,
         EPISODE.upper(),
+        EPISODE.replace(" ", "\N{NO-BREAK SPACE}"),
         EPISODE.replace(",", ";").replace(".", ","),
         "Bed 4\n\n" + EPISODE.replace("\n", "\r\n,,,\r\n"),
     ],

@@ -99,7 +99,7 @@ def _find_header(text: str, headers: Sequence[Collection[str]]) -> tuple[int, st
     for start, line in enumerate(lines, 1):
         for separator in _SEPARATORS:
             cells = line.rstrip().rstrip(separator).split(separator, 1000)
-            names = [cell.strip().strip('"').strip().casefold() for cell in cells]
+            names = [" ".join(cell.strip().strip('"').casefold().split()) for cell in cells]
             for header in headers:
                 wanted = [name.casefold() for name in header]
                 if all(name in names for name in wanted):

@@ -169,7 +169,7 @@ def _category_positions(labels: tuple[str, ...]) -> dict[float | str, int]:
 
 
 def _category_key(label: str) -> float | str:
-    return label.strip().casefold() if (value := number(label)) is None else value
+    return " ".join(label.casefold().split()) if (value := number(label)) is None else value
 
 
 def _variable(row: dict[str, str]) -> Variable:
