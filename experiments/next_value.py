@@ -119,8 +119,9 @@ def main() -> None:
     plot.fill_between(range(len(low)), low, high, alpha=0.25, label="90% interval")
     plot.plot(middle, label="Forecast, Concrete")
     plot.plot((actual - last)[-150:], "k.", markersize=3, label="Actual")
-    plot.set(xlabel="The last test steps", ylabel="Change from the last value")
-    figure.legend(loc="outside upper center", ncols=3)
+    plot.set(xlabel="The last test steps", ylabel="Change")
+    plot.legend(loc="upper center", ncols=3)
+    plot.margins(y=0.2)
     run.plot("next-value", figure)
 
 

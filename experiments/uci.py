@@ -78,6 +78,7 @@ def fit_and_draw(train: Tensor, test: Tensor, units: int, candidate: Candidate, 
     scale = scale.where(scale > 1e-9, 1)
     train, test = (((rows - centre) / scale).float() for rows in (train, test))
     n = train.size(1)
+    batch = 64 if n < 2000 else 192 if n < 20000 else 768
     networks = [Network(train.size(2) - 1, units, candidate) for _ in train]
     weights, _ = stack_module_state(networks)
     loss = vmap(
@@ -88,7 +89,7 @@ def fit_and_draw(train: Tensor, test: Tensor, units: int, candidate: Candidate, 
     cycle = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.02, total_steps=steps, pct_start=0.1)
     for _ in range(steps):
         optimizer.zero_grad()
-        loss(weights, train[:, torch.randint(n, (64 if n < 2000 else 192,))]).sum().backward()
+        loss(weights, train[:, torch.randint(n, (batch,))]).sum().backward()
         optimizer.step()
         cycle.step()
     for at, network in enumerate(networks):
@@ -100,7 +101,7 @@ def fit_and_draw(train: Tensor, test: Tensor, units: int, candidate: Candidate, 
 
 def measure(train: Tensor, test: Tensor, units: int, steps: int) -> list[tuple[float, float]]:
     """Return each split's test RMSE and log-likelihood."""
-    candidates = SMALL if train.size(1) < 2000 else LARGE
+    candidates = SMALL if train.size(1) < 2000 else LARGE if train.size(1) < 20000 else LARGE[:1]
     held, rest = train[:, : train.size(1) // 5], train[:, train.size(1) // 5 :]
     tried = [[] for _ in train]
     for candidate in candidates:
@@ -144,7 +145,7 @@ def main() -> None:
         for name in ["yacht"] if run.quick else PUBLISHED:
             train, test, units = read(archive, name)
             size = train.size(1)
-            steps = 20 if run.quick else 4000 if size < 2000 else 8000 if size < 20000 else 20000
+            steps = 20 if run.quick else 4000 if size < 2000 else 8000 if size < 20000 else 12000
             results = np.array(
                 run.cached((name, steps, SMALL, LARGE), partial(measure, train, test, units, steps))
             )
