@@ -64,7 +64,7 @@ def main() -> None:
         plot.plot(places, draws.softmax(2)[:40, :, digit].ravel(), "_", alpha=0.5, label=str(digit))
     plot.set(xlim=(-0.5, len(DEGREES) - 0.5), xticks=[], ylabel="Probability in 40 of the draws")
     figure.legend(title="Digit", loc="outside right upper")
-    strip.imshow(torch.hstack(list(digits[:, 0])), cmap="gray_r", aspect="auto")
+    strip.imshow(np.hstack(digits[:, 0].numpy()), cmap="gray_r", aspect="auto")
     strip.axis("off")
     run.plot("rotated-digit", figure)
 

@@ -57,7 +57,8 @@ def test_the_cap_uses_no_stay_that_the_weights_or_the_calibration_saw(small):
 def test_a_cap_leaves_out_empty_stays_that_may_have_been_trained_on(small):
     stays, died = made_up.labelled(200, start=10_000)
     outcomes = {key: Outcome(value) for key, value in died.items()}
-    empty = match([replace(one, observations=[]) for one in stays], outcomes, small.variables)
+    emptied = [stays[0], *(replace(one, observations=[]) for one in stays[1:])]
+    empty = match(emptied, outcomes, small.variables)
     prints = fingerprints(to_grids(empty.stays, empty.variables), empty.variables)
     trained_on_them = Predictor(replace(small.checkpoint, trained=prints))
     with pytest.raises(InputError, match=r"too few deaths.*there are 0"):
