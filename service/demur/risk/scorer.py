@@ -46,8 +46,8 @@ class Scorer:
 
     def logits(self, grids: Array, row: NDArray[np.intp], hours: Floats) -> Floats:
         """Return [Q, T]: for each of Q places, the logits of grid `row` after `hours`."""
-        step = np.maximum(np.ceil(hours).astype(np.intp) - 1, 0)
         if len(grids) <= self.batch_size:
+            step = np.maximum(np.ceil(hours).astype(np.intp) - 1, 0)
             return self.engine.logits(self.encoding(grids, row, step)).astype(np.float64)
         logits = np.empty((len(row), self.engine.draws))
         for start in np.unique(row // self.batch_size) * self.batch_size:
@@ -71,4 +71,5 @@ def _engine_for(
 
 
 def _batch_size(draws: int, device: torch.device) -> int:
+    """With few draws a batch grows no further, since the work for each stay does not shrink."""
     return max(1, _SEQUENCES[device.type] // max(draws, 16))
