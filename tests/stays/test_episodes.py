@@ -9,10 +9,10 @@ import demur
 from demur.risk.grid import filled_grid
 from demur.risk.series import to_grids
 from demur.stays.clean import clean
-from demur.stays.files import parse_record
-from demur.stays.variables import built_in_variables
+from demur.stays.reader import Reader
+from demur.stays.variable_tables import built_in_variables
 from tests import made_up
-from tests.programs import DEMUR, free_port, running
+from tests.programs import serving
 
 VARIABLES = built_in_variables("mimic3")
 EYES = "Glascow coma scale eye opening"
@@ -35,7 +35,7 @@ def values(stay):
     ],
 )
 def test_an_episode_as_people_save_it(text):
-    assert values(parse_record(text)) == {
+    assert values(Reader().record(text)) == {
         EYES: [0],
         "Glascow coma scale total": [4],
         "Heart Rate": [80.5],
@@ -43,7 +43,7 @@ def test_an_episode_as_people_save_it(text):
 
 
 def test_an_unknown_category_is_dropped_with_a_notice():
-    stay = clean(parse_record(EPISODE.replace("To Pain", "Blinking")), VARIABLES)
+    stay = clean(Reader().record(EPISODE.replace("To Pain", "Blinking")), VARIABLES)
     assert [(one.code, one.name, one.count) for one in stay.notices] == [
         ("impossible_value", EYES, 1)
     ]
@@ -52,7 +52,7 @@ def test_an_unknown_category_is_dropped_with_a_notice():
 
 def test_a_row_without_its_hour_is_named():
     with pytest.raises(demur.InputError, match="line 3: Hours"):
-        parse_record(EPISODE.replace("1.25", "01:15"))
+        Reader().record(EPISODE.replace("1.25", "01:15"))
 
 
 def test_the_grid_is_the_benchmarks(real_data):
@@ -73,9 +73,9 @@ def test_episodes_train_evaluate_and_serve(real_data, run, tmp_path):
     assert trained.status == 0, trained.err
     outcomes = "--outcomes", test / "listfile.csv", "--no-range-checks"
     assert run("evaluate", test, *outcomes, "--model", model, "--out", tmp_path).status == 0
-    episode, port = min(test.glob("*timeseries.csv")), free_port()
+    episode = min(test.glob("*timeseries.csv"))
     expected = json.loads(run("predict", episode, "--model", model, "--format", "jsonl").out)
-    with running([DEMUR, "serve", "--model", model, "--port", port], port) as client:
+    with serving(demur.load(model)) as client:
         headers = {"content-type": "text/csv"}
         answer = client.post("/predict", content=episode.read_bytes(), headers=headers).json()
     assert expected["id"] == episode.name

@@ -6,8 +6,10 @@ import pytest
 
 from demur import InputError, Observation, Patient, Stay, read_stay
 from demur.stays.cohort import match
-from demur.stays.files import Failure, parse_record, read_entries
+from demur.stays.files import read_entries
 from demur.stays.outcomes import Outcome, read_outcomes
+from demur.stays.reader import Reader
+from demur.stays.stay import Failure
 from tests.made_up import EXAMPLES, VARIABLES
 
 RECORD = """\
@@ -62,7 +64,7 @@ def test_a_record_as_people_save_it(tmp_path, text):
 )
 def test_what_would_be_a_guess_gets_a_message(text, cause):
     with pytest.raises(InputError, match=cause):
-        parse_record(text)
+        Reader().record(text)
 
 
 def test_a_folder_and_an_archive_give_the_same_stays(tmp_path):
@@ -71,7 +73,12 @@ def test_a_folder_and_an_archive_give_the_same_stays(tmp_path):
     with tarfile.open(tmp_path / "stays.tar.gz", "w:gz") as archive:
         archive.add(tmp_path / "stays", "stays")
     stays = list(read_entries([tmp_path / "stays"]))
-    assert [stay.id for stay in stays] == ["900001", "made-up-recovery", "made-up-sepsis"]
+    assert [stay.id for stay in stays] == [
+        "made-up-stay",
+        "900001",
+        "made-up-recovery",
+        "made-up-sepsis",
+    ]
     assert list(read_entries([tmp_path / "stays.tar.gz"])) == stays
 
     (tmp_path / "cut.tar.gz").write_bytes((tmp_path / "stays.tar.gz").read_bytes()[:-9])

@@ -3,12 +3,13 @@
 import re
 from typing import Any
 
-from demur.errors import InputError
+from demur.errors import MAX_NAME_LENGTH, InputError
+from demur.stays.numbers import DecimalMark, numbers_or_text
 from demur.stays.stay import MAX_ID_LENGTH, WINDOW_HOURS, Observations, Patient, Stay
-from demur.stays.table import Table, numbers_or_text, with_decimal_points
+from demur.stays.table import Table
+from demur.stays.times import elapsed_hours
 
 HEADER = ("Time", "Parameter", "Value")
-_TIME = re.compile(r"([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9]))?")
 _MISSING = -1
 _FIELDS = {"age": "age", "gender": "sex", "icutype": "icu_type", "height": "height"}
 _CODES: dict[str, dict[float, str]] = {
@@ -17,19 +18,24 @@ _CODES: dict[str, dict[float, str]] = {
 }
 
 
-def record_of(table: Table) -> Stay:
+def record_of(table: Table, mark: DecimalMark | None) -> Stay:
     """Read one record. The format means 48 hours, and -1 or an empty name means no value."""
-    lines, columns = table
-    if lines and (extra := set(columns) & {"unit", "units"}):
-        raise InputError(f"this format has no `{extra.pop()}` column: send units as JSON")
+    lines, columns, *_ = table.whole()
+    for key in sorted(columns.keys() - {"time", "parameter", "value"}):
+        # Units would go unread, and so would a column that tells one stay from another.
+        if lines and (key in ("unit", "units") or len(set(columns[key]) - {""}) > 1):
+            raise InputError(
+                f"a challenge record has no column `{table.headings[key][:MAX_NAME_LENGTH]}`. "
+                "A table of stays needs a column `stay`, and goes to /predict/file"
+            )
 
     stay_id = None
     fields: dict[str, Any] = {}
     rows = []
-    hours = {time: _hour(time) for time in set(columns["time"])}
-    cells = with_decimal_points(columns["value"], lines)
+    hours = {time: elapsed_hours(time) for time in set(columns["time"])}
+    cells, values = columns["value"], numbers_or_text(columns["value"], lines, mark)
     for line, time, name, cell, value in zip(
-        lines, columns["time"], columns["parameter"], cells, numbers_or_text(cells), strict=True
+        lines, columns["time"], columns["parameter"], cells, values, strict=True
     ):
         if not name:
             continue
@@ -65,10 +71,3 @@ def _descriptor(field: str, value: float | str) -> float | str | None:
     if isinstance(value, str):
         return None
     return _CODES[field].get(value) if field in _CODES else value
-
-
-def _hour(time: str) -> float | None:
-    if (match := _TIME.fullmatch(time)) is None:
-        return None
-    hours, minutes, seconds = match.groups(default="0")
-    return (int(hours) * 3600 + int(minutes) * 60 + int(seconds)) / 3600

@@ -76,7 +76,7 @@ def clean(stay: Stay, variables: Variables, cut: float | None = None) -> CleanSt
         series=series,
         rejected=rejected,
         dropped=sieve.dropped,
-        notices=notices_for(sieve.dropped, variables, likely_units, first),
+        notices=notices_for(sieve.dropped, variables, likely_units, [*first, *stay.notices]),
     )
 
 

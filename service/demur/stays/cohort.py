@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from demur.errors import InputError
 from demur.stays.clean import CleanStay, clean
-from demur.stays.files import Failure
 from demur.stays.outcomes import Outcome
-from demur.stays.stay import Stay
+from demur.stays.stay import Failure, Stay
 from demur.stays.variables import Variables
 
 
@@ -71,7 +70,7 @@ def match(
     ):
         raise InputError(
             "no stay has a usable value of any of the model's variables: "
-            "run `demur predict` on one to see why"
+            "run `demur check` on them to see why"
         )
     ids = sorted(found)
     return Cohort(variables, [found[key] for key in ids], [outcomes[key] for key in ids])

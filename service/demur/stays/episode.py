@@ -1,23 +1,24 @@
 """The reader of the MIMIC-III benchmark's episodes: `Hours`, then a column for each variable."""
 
 from demur.errors import InputError
+from demur.stays.numbers import DecimalMark, numbers_or_text
 from demur.stays.stay import MAX_OBSERVATIONS, WINDOW_HOURS, Observations, Stay
-from demur.stays.table import Table, numbers_or_text, with_decimal_points
-from demur.stays.variables import built_in_variables
+from demur.stays.table import Table
+from demur.stays.variable_tables import built_in_variables
 
 HEADER = ("Hours", "Heart Rate")
 
 
-def episode_of(table: Table) -> Stay:
+def episode_of(table: Table, mark: DecimalMark | None) -> Stay:
     """Read one episode. The format means 48 hours, and its id is the name of its file."""
     filled = [
         (line, name, cell)
-        for name, column in table.columns.items()
+        for name, column in table.whole().columns.items()
         for line, cell in zip(table.lines, column, strict=True)
         if cell
     ]
-    cells = with_decimal_points([cell for *_, cell in filled], [line for line, *_ in filled])
-    values = zip(filled, numbers_or_text(cells), strict=True)
+    read = numbers_or_text([cell for *_, cell in filled], [line for line, *_ in filled], mark)
+    values = zip(filled, read, strict=True)
     places = [(line, name, value) for (line, name, _), value in values]
 
     hours = {line: hour for line, name, hour in places if name == "hours" and type(hour) is float}

@@ -1,154 +1,150 @@
-"""Stays on disk: a file, a folder or a `.tar.gz`, read one stay at a time."""
+"""Stays on disk or in an upload: files, folders and `.tar.gz` archives, read one at a time."""
 
+import gzip
+import io
 import os
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, TypeAlias
 
 from demur.errors import InputError
-from demur.stays import challenge, episode
-from demur.stays.request import id_of, parse_json, parse_request
-from demur.stays.stay import MAX_OBSERVATIONS, Stay
-from demur.stays.table import decode, read_table
+from demur.stays.lexicon import Lexicon
+from demur.stays.reader import Reader, failure
+from demur.stays.site import read_site
+from demur.stays.stay import Failure, Stay
 
-MAX_BYTES = 32 * 2**20
+_Path: TypeAlias = str | os.PathLike[str]
+_File: TypeAlias = tuple[str, bytes]  # its name for messages, and its content
 
-
-@dataclass(frozen=True)
-class Failure:
-    """What stands in the place of a stay that could not be read or scored."""
-
-    id: str | None
-    error: str
+GZIP = b"\x1f\x8b"
+MAX_FILE_BYTES = 2**30
+MAX_UNPACKED_BYTES = 128 * 2**20  # of one upload
 
 
-def read_stay(path: str | os.PathLike[str]) -> Stay:
-    """Read one stay from a JSON request, a challenge record or a MIMIC-III episode.
+def read_stay(path: _Path, *, site: _Path | None = None) -> Stay:
+    """Read one stay from a file in any format, in the words of the site map `site`.
 
     Raises:
         InputError: The file cannot be read, or does not hold exactly one stay.
     """
-    first, *more = islice(read_entries([Path(path)]), 2)
-    if isinstance(first, Failure):
-        raise InputError(first.error)
+    first, *more = islice(read_stays(path, site=site), 2)
     if more:
         raise InputError(f"{path} holds more than one stay")
     return first
 
 
-def read_stays(*paths: str | os.PathLike[str]) -> Iterator[Stay]:
+def read_stays(
+    *paths: _Path, site: _Path | None = None, patients: _Path | None = None
+) -> Iterator[Stay]:
     """Yield the stays in some files, folders or `.tar.gz` archives, one at a time.
 
+    Args:
+        paths: Where the stays are.
+        site: A site map.
+        patients: A table of patients, for the tables among `paths`.
+
     Raises:
-        InputError: A file cannot be read.
+        InputError: A file or a stay cannot be read.
     """
-    for stay in read_entries(map(Path, paths)):
+    reader = Reader(Lexicon(site=read_site(Path(site) if site else None)))
+    reader = reader.with_patients(Path(patients) if patients else None)
+    for stay in read_entries(map(Path, paths), reader):
         if isinstance(stay, Failure):
             raise InputError(stay.error)
         yield stay
 
 
-def read_entries(paths: Iterable[Path]) -> Iterator[Stay | Failure]:
+def read_entries(paths: Iterable[Path], reader: Reader | None = None) -> Iterator[Stay | Failure]:
     """Yield the stays under `paths`, folders in order of name. A bad file yields a `Failure`."""
+    reader = reader or Reader()
+    known = {Path(one.source).resolve() for one in reader.patients}
     for path in paths:
         empty = True
-        for stay in _read_path(path):
-            empty = False
-            yield stay
+        for file in _files_at(path, known):
+            for stay in [file] if isinstance(file, Failure) else reader.entries([file]):
+                empty = False
+                yield stay
         if empty:
-            yield _failure(str(path), "holds no stays")
+            yield failure(_printable(str(path)), "holds no stays")
 
 
-def parse_record(text: str, file_name: str | None = None) -> Stay:
-    """Read a table that holds one stay: a challenge record, or a MIMIC-III episode."""
-    table = read_table(text, challenge.HEADER, episode.HEADER, most_rows=MAX_OBSERVATIONS + 1)
-    if len(table.lines) > MAX_OBSERVATIONS:
-        raise InputError(f"a stay may have at most {MAX_OBSERVATIONS:,} observations")
-    if "parameter" not in table.columns:
-        return replace(episode.episode_of(table), id=file_name)
-    return challenge.record_of(table)
+def read_upload(files: Iterable[_File], reader: Reader) -> Iterator[Stay | Failure]:
+    """Yield the stays of files that were sent together."""
+    unpacked, room = [], MAX_UNPACKED_BYTES
+    for name, data in files:
+        for file in _unpack(io.BytesIO(data), _printable(name), MAX_UNPACKED_BYTES):
+            if isinstance(file, Failure):
+                yield file
+                continue
+            unpacked.append(file)
+            if (room := room - len(file[1]) - tarfile.BLOCKSIZE) < 0:
+                raise InputError(f"an upload may unpack to at most {MAX_UNPACKED_BYTES >> 20} MiB")
+    yield from reader.entries(unpacked)
 
 
-def parse_entry(document: object) -> Stay | Failure:
-    """Read one entry of a batch, where a bad stay must not stop the rest."""
-    try:
-        return parse_request(document)
-    except InputError as error:
-        return Failure(id_of(document), str(error))
-
-
-def _read_path(path: Path) -> Iterator[Stay | Failure]:
+def _files_at(path: Path, known: set[Path]) -> Iterator[_File | Failure]:
+    source = _printable(str(path))
     try:
         if path.is_dir():
             for child in sorted(path.iterdir()):
-                if not _hidden(child.name):
-                    yield from _read_path(child)
-        elif path.name.lower().endswith((".tar.gz", ".tgz")):
-            yield from _read_archive(path)
+                if not _hidden(child.name) and not (known and child.resolve() in known):
+                    yield from _files_at(child, known)
         else:
-            with path.open("rb") as file:
-                yield from _read_file(file, str(path))
+            with path.open("rb") as file:  # which may be a pipe
+                packed = file.peek(2).startswith(GZIP)
+                stream = file if file.seekable() or not packed else io.BytesIO(file.read())
+                yield from _unpack(stream, source, MAX_FILE_BYTES)
     except OSError as error:
-        yield _failure(str(path), error.strerror or "cannot be read")
+        yield failure(source, error.strerror or "cannot be read")
 
 
-def _read_archive(path: Path) -> Iterator[Stay | Failure]:
-    """Read the members where they lie. Nothing is unpacked, and links are not followed."""
-    with path.open("rb") as packed:
-        try:
-            with tarfile.open(fileobj=packed, mode="r:gz") as archive:
+def _unpack(file: IO[bytes], source: str, most: int) -> Iterator[_File | Failure]:
+    """Yield a file, or what it holds if it is gzipped. No link is followed, and nothing written."""
+    start = file.read(2)
+    if start != GZIP and not source.lower().endswith((".gz", ".tgz")):
+        yield _whole(file, source, most, start)
+        return
+    try:
+        file.seek(0)
+        with gzip.GzipFile(fileobj=file) as inner:
+            is_tar = inner.read(tarfile.BLOCKSIZE)[257:262] == b"ustar"
+            inner.seek(0)
+            if not is_tar and not source.lower().endswith((".tar.gz", ".tgz")):
+                yield _whole(inner, source, most)
+                return
+            with tarfile.open(fileobj=inner, mode="r:") as archive:
                 for member in archive:
                     hidden = any(map(_hidden, PurePosixPath(member.name).parts))
-                    if member.isfile() and not hidden and (file := archive.extractfile(member)):
-                        yield from _read_file(file, f"{path}/{member.name}")
-                # tarfile takes a damaged header for the end, and gzip checks its sum only there.
-                while archive.fileobj and archive.fileobj.read(2**20):
-                    pass
-        except (tarfile.TarError, EOFError, OSError, zlib.error):
-            yield _failure(str(path), "is damaged, or is not a .tar.gz archive")
+                    if member.isfile() and not hidden and (part := archive.extractfile(member)):
+                        yield _whole(part, f"{source}/{_printable(member.name)}", most)
+            # tarfile takes a damaged header for the end, and gzip checks its sum only there.
+            while inner.read(2**20):
+                pass
+    except (tarfile.TarError, EOFError, OSError, zlib.error):
+        yield failure(source, "is damaged, or is not a .tar.gz archive")
 
 
-def _read_file(file: IO[bytes], source: str) -> Iterator[Stay | Failure]:
-    data = file.read(MAX_BYTES + 1)
-    try:
-        if len(data) > MAX_BYTES:
-            raise InputError(f"a file may have at most {MAX_BYTES // 2**20} MiB")
-        text = decode(data)
-        if not (source.lower().endswith(".json") or text.lstrip().startswith("{")):
-            yield replace(parse_record(text, _name_of(source)), source=source)
-            return
-        document = parse_json(text)
-    except InputError as error:
-        yield _failure(source, str(error))
-        return
-    is_batch = isinstance(document, dict) and list(document) == ["stays"]
-    entries = document["stays"] if is_batch and isinstance(document["stays"], list) else [document]
-    for place, stay in enumerate(map(parse_entry, entries), 1):
-        where = f"{source}, stay {place}" if is_batch else source
-        if isinstance(stay, Stay):
-            yield replace(stay, source=where)
-        else:
-            yield _failure(where, stay.error, stay.id)
+def _whole(
+    file: IO[bytes] | gzip.GzipFile, source: str, most: int, start: bytes = b""
+) -> _File | Failure:
+    parts, size = [start], len(start)
+    while size <= most and (part := file.read(2**20)):
+        parts.append(part)
+        size += len(part)
+    if size > most:
+        return failure(source, f"a file may have at most {most >> 20} MiB")
+    return source, b"".join(parts)
 
 
-def _failure(source: str, error: str, stay_id: str | None = None) -> Failure:
-    return Failure(stay_id or _name_of(source), f"{_as_text(source)}: {error}")
-
-
-def _name_of(source: str) -> str:
-    return Path(_as_text(source)).name
-
-
-def _as_text(source: str) -> str:
-    return source.encode(errors="replace").decode()  # a file's name may be any bytes
+def _printable(name: str) -> str:
+    return name.encode(errors="replace").decode()  # a file's name may be any bytes
 
 
 def _hidden(name: str) -> bool:
-    """Is this something that an operating system, or the MIMIC-III benchmark, left beside stays?"""
+    """Did an operating system, Excel or the MIMIC-III benchmark leave this beside the stays?"""
     if name.lower().endswith("listfile.csv"):
         return True
-    return (name.startswith(".") and name != "..") or name in ("__MACOSX", "Thumbs.db")
+    return (name.startswith((".", "~$")) and name != "..") or name in ("__MACOSX", "Thumbs.db")

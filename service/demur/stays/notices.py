@@ -1,9 +1,11 @@
-"""What the sender is told about values that were not used."""
+"""What the sender is told about how a stay was read, and about values that were not used."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from demur.errors import MAX_NAME_LENGTH
 from demur.stays.stay import WINDOW_HOURS
 from demur.stays.units import unit_label, unit_phrase
 from demur.stays.variables import Variable, Variables
@@ -18,13 +20,45 @@ DropCode: TypeAlias = Literal[
     "unused_variable",
     "outside_window",
 ]
+RemarkCode: TypeAlias = Literal[
+    "admission_time",
+    "ambiguous_time",
+    "below_detection",
+    "bound_used",
+    "incomplete_score",
+    "issued_later",
+    "no_patient_row",
+    "no_time",
+    "skipped_resource",
+    "timezone_assumed",
+    "unused_column",
+]
+Remarks: TypeAlias = Counter[tuple[RemarkCode, str | None]]  # a reader's, by code and name
+
+_MOST_REMARKS = 25
+_REMARKS: Mapping[RemarkCode, str] = {
+    "admission_time": "The time of ICU admission is taken from {name}.",
+    "ambiguous_time": "{values} left out: the clocks changed at that time, and it has no offset.",
+    "below_detection": "{values} left out: {name} was below its limit of detection.",
+    "bound_used": "{values} only a bound, such as < 5. The bound is used for {name}.",
+    "incomplete_score": "{values} left out: a coma score needs its total, or all three parts.",
+    "issued_later": "{values} left out: issued after `as_of`.",
+    "no_patient_row": "The table of patients has no row for this stay.",
+    "no_time": "{values} left out: {name} needs a time of day, with an offset.",
+    "skipped_resource": "{resources} skipped because of `{name}`.",
+    "timezone_assumed": (
+        "Times have no offset, so a change of the clocks cannot be seen. "
+        "Set `timezone` in a site map."
+    ),
+    "unused_column": "This column is not read. A site map can name it, or ignore it.",
+}
 
 
 @dataclass(frozen=True)
 class Notice:
     """Something that the sender should know about how a stay was read."""
 
-    code: DropCode | Literal["hours_assumed", "hours_capped", "more_notices"]
+    code: DropCode | RemarkCode | Literal["hours_assumed", "hours_capped", "more_notices"]
     name: str | None
     count: int
     message: str
@@ -45,6 +79,16 @@ HOURS_CAPPED = Notice(
 _PRIORITY: Mapping[DropCode, int] = {"unknown_name": 1, "outside_window": 2}
 
 
+def notices_of(remarks: Remarks) -> tuple[Notice, ...]:
+    """Put a reader's remarks into words. They leave room for the notices of cleaning."""
+    notices = []
+    for (code, name), count in sorted(remarks.items(), key=str)[:_MOST_REMARKS]:
+        name = name and name[:MAX_NAME_LENGTH]
+        counted = {"values": _count(count, "value"), "resources": _count(count, "resource")}
+        notices.append(Notice(code, name, count, _REMARKS[code].format(name=name, **counted)))
+    return tuple(notices)
+
+
 def notices_for(
     dropped: Mapping[tuple[DropCode, str], int],
     variables: Variables,
@@ -60,13 +104,17 @@ def notices_for(
         index = variables.find(name)
         why = "no variable has this name" if index is None else _why(code, variables[index])
         count = dropped[code, name]
-        message = f"{count} {'value was' if count == 1 else 'values were'} left out: {why}."
+        message = f"{_count(count, 'value')} left out: {why}."
         if code == "impossible_value" and (unit := likely_units.get(name)):
             message += f" It may have been sent {unit_phrase(unit)}."
         notices.append(Notice(code, name, count, message))
     if rest := sum(dropped[group] for group in groups[len(shown) :]):
         notices.append(Notice("more_notices", None, rest, f"{rest} more values were left out."))
     return tuple(notices)
+
+
+def _count(count: int, noun: str) -> str:
+    return f"1 {noun} was" if count == 1 else f"{count} {noun}s were"
 
 
 def _why(code: DropCode, variable: Variable) -> str:

@@ -1,15 +1,18 @@
 """The reader of outcomes: the challenge's file, MIMIC-III's `listfile.csv`, or `id,died`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from demur.errors import InputError
 from demur.stays.challenge import record_id
-from demur.stays.table import Row, decode, number, read_table
+from demur.stays.columns import roles_of
+from demur.stays.lexicon import Lexicon
+from demur.stays.numbers import MISSING, numbers_or_text, truth
+from demur.stays.sheets import tables_at
+from demur.stays.table import Header, Table
 
-_HEADERS = (("RecordID", "In-hospital_death"), ("stay", "y_true"), ("id", "died"))
-_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_EXTRAS = ("survival", "length_of_stay", "saps-i", "sofa")
 
 
 @dataclass(frozen=True)
@@ -24,50 +27,50 @@ class Outcome:
     sofa: float | None = None
 
 
-def read_outcomes(paths: Iterable[Path]) -> dict[str, Outcome]:
+def read_outcomes(paths: Iterable[Path], lexicon: Lexicon | None = None) -> dict[str, Outcome]:
     """Read outcomes by stay id. An id may appear only once, in all the files together."""
+    lexicon = lexicon or Lexicon()
     outcomes: dict[str, Outcome] = {}
     places: dict[str, str] = {}
     for path in paths:
-        try:
-            for row in read_table(decode(path.read_bytes()), *_HEADERS).rows():
-                stay_id, outcome = _read_row(row)
+        with tables_at(path, outcome_header(lexicon)) as tables:
+            for line, stay_id, outcome in (
+                row for one in tables for row in outcomes_in(one, lexicon)
+            ):
                 if stay_id in outcomes:
-                    raise InputError(
-                        f"line {row.line} is a duplicate of the id on {places[stay_id]}"
-                    )
-                outcomes[stay_id], places[stay_id] = outcome, f"line {row.line} of {path}"
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+                    raise InputError(f"line {line} is a duplicate of the id on {places[stay_id]}")
+                outcomes[stay_id], places[stay_id] = outcome, f"line {line} of {path}"
     return outcomes
 
 
-def _read_row(row: Row) -> tuple[str, Outcome]:
-    cells = row.cells
-    id_column, died_column = next(
-        header for header in _HEADERS if all(name.casefold() in cells for name in header)
-    )
-    stay_id, word = cells[id_column.casefold()], cells[died_column.casefold()]
-    died = _WORDS.get(word.casefold(), number(word))
-    if not stay_id:
-        raise InputError(f"line {row.line}: {id_column} is empty")
-    if died not in (0, 1):
-        raise InputError(f"line {row.line}: {died_column} must be 0 or 1")
+def outcome_header(lexicon: Lexicon) -> Header:
+    def fits(keys: Sequence[str]) -> bool:
+        return roles_of({key: key for key in keys}, lexicon).keys() >= {"stay", "died"}
 
-    def optional(column: str) -> float | None:
-        cell = cells.get(column, "")
-        value = number(cell)
-        if value is None and cell.casefold() not in ("", "na", "n/a", "nan", "null"):
-            raise InputError(f"line {row.line}: {column} must be a number, or empty")
-        return None if value is None or value < 0 else value
+    return Header(fits, "the columns `id,died` or `RecordID,In-hospital_death` or `stay,y_true`")
 
-    return record_id(stay_id) if id_column == "RecordID" else stay_id, Outcome(
-        died=bool(died),
-        followed_up="survival" in cells,
-        survival_days=optional("survival"),
-        length_of_stay=optional("length_of_stay"),
-        saps=optional("saps-i"),
-        sofa=optional("sofa"),
-    )
+
+def outcomes_in(table: Table, lexicon: Lexicon) -> Iterator[tuple[int, str, Outcome]]:
+    """Yield each row's line, stay id and outcome."""
+    roles, lines = roles_of(table.whole().headings, lexicon), table.lines
+    ids, words = roles["stay"], roles["died"]
+    read = {
+        key: numbers_or_text(table.columns[key], lines, lexicon.site.decimal_mark)
+        for key in (words.key, *_EXTRAS)
+        if key in table.columns
+    }
+
+    def extra(key: str, row: int) -> float | None:
+        value = read[key][row] if key in read else ""
+        if isinstance(value, str) and value.casefold() not in MISSING:
+            raise InputError(f"line {lines[row]}: {key} must be a number, or empty")
+        return None if isinstance(value, str) or value < 0 else value
+
+    for row, stay_id in enumerate(table.columns[ids.key]):
+        died = truth(str(lexicon.word("died", read[words.key][row])))
+        if not stay_id:
+            raise InputError(f"line {lines[row]}: {ids.name} is empty")
+        if died not in (0, 1):
+            raise InputError(f"line {lines[row]}: {words.name} must be 0 or 1")
+        outcome = Outcome(bool(died), "survival" in read, *(extra(key, row) for key in _EXTRAS))
+        yield lines[row], record_id(stay_id) if ids.key == "recordid" else stay_id, outcome

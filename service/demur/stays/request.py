@@ -1,6 +1,6 @@
 """The reader of the JSON request."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Any, NotRequired
 
 import msgspec
@@ -20,12 +20,14 @@ from demur.errors import InputError, refusing
 from demur.stays.stay import (
     MAX_ID_LENGTH,
     MAX_OBSERVATIONS,
+    Failure,
     IcuType,
     Observations,
     Patient,
     Sex,
     Stay,
 )
+from demur.stays.times import hours_between
 
 _STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 _MAX_HOURLY_NAMES = 1000
@@ -146,6 +148,8 @@ def parse_request(document: object) -> Stay:
         raise InputError("a stay must be a JSON object", kind="dict_type")
     if "stays" in document:
         raise InputError("this is a batch: send it to /predict/batch", "stays")
+    if "resourceType" in document:
+        raise InputError("this is FHIR: send it to /fhir/$predict", "resourceType")
     with refusing():
         request = StayRequest.model_validate(document)
     if len(request.observations) + sum(map(len, request.hourly.values())) > MAX_OBSERVATIONS:
@@ -165,10 +169,13 @@ def parse_request(document: object) -> Stay:
     return Stay(request.id, patient, Observations.of(rows), _hours(request))
 
 
-def id_of(document: object) -> str | None:
-    """Return the id of a request that may be wrong in other ways."""
-    sent = document.get("id") if isinstance(document, dict) else None
-    return sent[:MAX_ID_LENGTH] if isinstance(sent, str) else None
+def parse_entry(document: object) -> Stay | Failure:
+    """Read one entry of a batch, where a bad stay must not stop the rest."""
+    try:
+        return parse_request(document)
+    except InputError as error:
+        sent = document.get("id") if isinstance(document, dict) else None
+        return Failure(sent[:MAX_ID_LENGTH] if isinstance(sent, str) else None, str(error))
 
 
 def _hour(request: StayRequest, sent: ObservationRequest, at: int) -> float:
@@ -201,4 +208,4 @@ def _hours(request: StayRequest) -> float | None:
 
 
 def _hours_between(start: str, end: str) -> float:
-    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)) / timedelta(hours=1)
+    return hours_between(datetime.fromisoformat(start), datetime.fromisoformat(end))

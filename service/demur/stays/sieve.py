@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from demur.errors import MAX_NAME_LENGTH
 from demur.stays.notices import DropCode
+from demur.stays.numbers import number, truth
 from demur.stays.stay import Observation, Observations
-from demur.stays.table import number
 from demur.stays.variables import Conversion, Variable, Variables
 
 Columns: TypeAlias = tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]
@@ -107,7 +107,8 @@ class Sieve:
             return "unknown_unit"
         if variable.categories:
             return "impossible_value" if (found := variable.category(sent)) is None else found
-        value = number(sent) if isinstance(sent, str) else sent
+        read = truth if variable.kind == "flag" else number
+        value = read(sent) if isinstance(sent, str) else sent
         if value is None or not math.isfinite(value):
             return "not_a_number"
         if conversion == (1, 0):

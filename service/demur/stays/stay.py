@@ -1,8 +1,11 @@
 """An ICU stay as it was sent, before any value is judged."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from demur.stays.notices import Notice
 
 WINDOW_HOURS = 48
 MAX_OBSERVATIONS = 100_000
@@ -73,3 +76,14 @@ class Stay:
     observations: Sequence[Observation] = ()
     hours: float | None = None  # how much of the stay has passed
     source: str | None = field(default=None, compare=False, repr=False)  # its file, for messages
+    notices: "tuple[Notice, ...]" = field(default=(), compare=False, repr=False)  # its reader's
+    # What its file says that local codes mean
+    labels: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What stands in the place of a stay that could not be read or scored."""
+
+    id: str | None
+    error: str

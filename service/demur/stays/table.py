@@ -1,47 +1,69 @@
-"""Text tables as people save them: any usual separator, a title above, empty rows between."""
+"""Tables as people save them: any usual separator, a title above, empty rows between."""
 
 import csv
 import io
-import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from array import array
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from demur.errors import MAX_NAME_LENGTH, InputError
 
+MAX_TITLE_LINES = 50
+MAX_COLUMNS = 1000
 _SEPARATORS = ",;\t|"
-_MAX_TITLE_LINES = 50
-_NUMBER = re.compile(r"[+-]?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")
-_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_ROWS_AT_ONCE = 20_000
+
+
+class Header(NamedTuple):
+    """How to tell the row of headings from a title."""
+
+    fits: Callable[[Sequence[str]], bool]  # takes a row's cells as keys
+    wanted: str  # finishes "no header row with ..."
+
+    @classmethod
+    def any_of(cls, *choices: Collection[str]) -> "Header":
+        """Accept a row that has all the headings of one of `choices`."""
+        sets = [set(map(key_of, choice)) for choice in choices]
+        wanted = " or ".join(f"`{','.join(choice)}`" for choice in choices)
+        return cls(lambda keys: any(one.issubset(keys) for one in sets), f"the columns {wanted}")
 
 
 class Row(NamedTuple):
     line: int
-    cells: dict[str, str]  # by heading, in lower case
+    cells: Sequence[str]
+    fault: str | None = None  # finishes "line 7 ..."
 
 
 class Table(NamedTuple):
     """The cells below a header, without their outer spaces."""
 
-    lines: list[int]  # where each row stands in the text
-    columns: dict[str, list[str]]  # by heading, in lower case
+    lines: Sequence[int]  # where each row stands in the file
+    columns: dict[str, list[str]]  # by the heading's key
+    headings: dict[str, str]  # likewise, as they were written
+    faults: dict[int, str]  # by the position of a row whose cells cannot be trusted
 
-    def rows(self) -> Iterator[Row]:
+    def whole(self) -> "Table":
+        """Insist that no row is faulty."""
+        for fault in self.faults.values():
+            raise InputError(fault)
+        return self
+
+    def take(self, rows: Sequence[int]) -> "Table":
+        columns = {key: [cells[row] for row in rows] for key, cells in self.columns.items()}
+        faults = {at: self.faults[row] for at, row in enumerate(rows) if row in self.faults}
+        return Table([self.lines[row] for row in rows], columns, self.headings, faults)
+
+    def records(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Yield each row's line, and its cells by key."""
         for line, *cells in zip(self.lines, *self.columns.values(), strict=True):
-            yield Row(line, dict(zip(self.columns, cells, strict=True)))
+            yield line, dict(zip(self.columns, cells, strict=True))
 
 
-def number(text: str) -> float | None:
-    """Read a plain decimal number. Words, bounds such as "<0.01", and "NaN" give None."""
-    text = text.strip().replace("\N{MINUS SIGN}", "-")
-    return float(text) if _NUMBER.fullmatch(text) else None
-
-
-def numbers_or_text(cells: Sequence[str]) -> list[float | str]:
-    """Read the cells that hold a number, and leave the others as they are."""
-    values = {cell: cell if (value := number(cell)) is None else value for cell in set(cells)}
-    return [values[cell] for cell in cells]
+def key_of(text: str) -> str:
+    """Reduce a name to what does not depend on letter case or stray spaces."""
+    return " ".join(text.casefold().split())
 
 
 def decode(data: bytes | bytearray) -> str:
@@ -52,64 +74,87 @@ def decode(data: bytes | bytearray) -> str:
         raise InputError("the text is not UTF-8: save the file as UTF-8") from None
 
 
-def read_table(text: str, *headers: Collection[str], most_rows: int | None = None) -> Table:
-    """Read the rows below the first line that has all the headings of one of `headers`."""
-    start, separator, names = _find_header(text, headers)
-    source = islice(io.StringIO(text, newline=None), start, None)
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
-    lines, rows, width = [], [], len(names)
-    try:
-        for cells in islice((row for row in reader if "".join(row).strip()), most_rows):
-            lines.append(start + reader.line_num)
-            if len(cells) != width:
-                if len(cells) < width or "".join(cells[width:]).strip():
-                    message = f"line {lines[-1]} has {len(cells)} cells for {width} headings"
-                    raise InputError(message)
-                del cells[width:]
-            rows.append(cells)
-    except csv.Error:
-        line = start + reader.line_num
-        raise InputError(f"line {line} has an unmatched quote or an overlong cell") from None
-    columns = zip(*rows, strict=True) if rows else [()] * width
-    stripped = (list(map(str.strip, column)) for column in columns)
-    return Table(lines, dict(zip(names, stripped, strict=True)))
-
-
-def with_decimal_points(cells: list[str], lines: Sequence[int]) -> list[str]:
-    """Return cells with any decimal commas as points, unless that would be a guess."""
-    commas = [
-        at
-        for at, cell in enumerate(cells)
-        if "," in cell and number(cell.replace(",", ".")) is not None
-    ]
-    if not commas:
-        return cells
-    points = any("." in cell and number(cell) is not None for cell in cells)
-    if points or all(_THOUSANDS.fullmatch(cells[at]) for at in commas):
-        raise InputError(
-            f"line {lines[commas[0]]}: the comma could mark decimals or thousands. "
-            "Write all numbers with a decimal point and no thousands separator"
-        )
-    return [cell.replace(",", ".") for cell in cells]
-
-
-def _find_header(text: str, headers: Sequence[Collection[str]]) -> tuple[int, str, list[str]]:
-    """Return the header's line number, its separator and its headings."""
-    lines = islice(io.StringIO(text, newline=None), _MAX_TITLE_LINES)
-    for start, line in enumerate(lines, 1):
+def read_table(text: str, header: Header, most_rows: int | None = None) -> Table:
+    """Read the rows below the first line that fits `header`."""
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a StringIO is four times as big
+    for start, line in enumerate(islice(lines, MAX_TITLE_LINES), 1):
         for separator in _SEPARATORS:
-            cells = line.rstrip().rstrip(separator).split(separator, 1000)
-            names = [" ".join(cell.strip().strip('"').casefold().split()) for cell in cells]
-            for header in headers:
-                wanted = [name.casefold() for name in header]
-                if all(name in names for name in wanted):
-                    named = [name for name in names if name]
-                    if len(set(named)) < len(named):
-                        twice = Counter(named).most_common(1)[0][0][:MAX_NAME_LENGTH]
-                        raise InputError(f"line {start} has the heading `{twice}` twice")
-                    return start, separator, names
-    expected = " or ".join(f"`{','.join(header)}`" for header in headers)
-    message = f"no header row with the columns {expected} was found"
+            headings = _headings(line, separator)
+            if header.fits(list(map(key_of, headings))):
+                rows = islice(_rows(lines, separator, start), most_rows)
+                return table_of(Row(start, headings), rows)
+    message = f"no header row with {header.wanted} was found"
     if len(text) > 200 and len(text.splitlines()) == 1:
         message += ". The text has no line breaks: with curl, send it by --data-binary"
     raise InputError(message)
+
+
+def table_of(header: Row, rows: Iterable[tuple[int, Sequence[str], str | None]]) -> Table:
+    """Gather rows into columns. Equal cells share one string, so a long export stays small."""
+    keys, width = list(map(key_of, header.cells)), len(header.cells)
+    if width > MAX_COLUMNS:
+        raise InputError(f"a table may have at most {MAX_COLUMNS:,} columns")
+    if twice := [key for key, count in Counter(keys).items() if key and count > 1]:
+        raise InputError(f"line {header.line} has the heading `{twice[0][:MAX_NAME_LENGTH]}` twice")
+    headings = {key: cell.strip() for key, cell in zip(keys, header.cells, strict=True) if key}
+    lines, shared = array("q"), dict[str, str]()
+    table = Table(lines, {key: [] for key in headings}, headings, {})
+    named = max((at + 1 for at, key in enumerate(keys) if key), default=0)
+
+    def evened() -> Iterator[Sequence[str]]:
+        for line, cells, fault in rows:
+            if cells == header.cells:  # where two exports were joined
+                continue
+            if len(cells) != named:
+                if len(cells) < named or "".join(cells[named:]).strip():
+                    fault = fault or f"has {len(cells)} cells for {named} headings"
+                cells = [*cells, *[""] * named][:named]
+            if fault:
+                table.faults[len(lines)] = f"line {line} {fault}"
+            lines.append(line)
+            yield cells
+
+    even = evened()
+    while some := list(islice(even, _ROWS_AT_ONCE)):
+        for key, column in zip(keys, zip(*some, strict=True), strict=False):
+            if key:
+                cells = list(map(str.strip, column))
+                table.columns[key] += map(shared.setdefault, cells, cells)
+    return table
+
+
+def _headings(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def _rows(
+    lines: Iterator[str], separator: str, line: int
+) -> Iterator[tuple[int, list[str], str | None]]:
+    """Yield the rows that are not empty. A stray quote spoils its own line, and no other."""
+    again: deque[str] = deque()
+    taken: list[str] = []
+
+    def feed() -> Iterator[str]:
+        while text := again.popleft() if again else next(lines, ""):
+            taken.append(text)
+            yield text
+
+    while True:
+        try:
+            for cells in csv.reader(
+                feed(), delimiter=separator, skipinitialspace=True, strict=True
+            ):
+                if "".join(cells).strip():
+                    yield line + 1, cells, None
+                line += len(taken)
+                taken.clear()
+            return
+        except csv.Error:
+            line += 1
+            cells = taken[0].replace('"', "").split(separator, MAX_COLUMNS)
+            yield line, cells, "has an unmatched quote or an overlong cell"
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()

@@ -1,23 +1,19 @@
 """The variables that a model knows: their names, codes, units and possible values."""
 
-import csv
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from importlib.resources import files
 from statistics import median
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from demur.stays.table import number
+from demur.stays.numbers import number
 from demur.stays.units import unit_key
 
-TableName: TypeAlias = Literal["challenge", "mimic3"]
 _LARGEST = 1e15  # even with no range: single precision must hold a value's square
-_TABLES = {"challenge": "variables.csv", "mimic3": "mimic3.csv"}
 
 
 class Conversion(NamedTuple):
@@ -147,48 +143,9 @@ class Variables:
 
 
 @cache
-def built_in_variables(name: TableName) -> Variables:
-    """Return the variables of the PhysioNet 2012 challenge, or of the MIMIC-III benchmark."""
-    table = files("demur.stays").joinpath(_TABLES[name]).read_text(encoding="utf-8")
-    return Variables(_variable(row) for row in csv.DictReader(table.splitlines()))
-
-
-def challenge_variables() -> Variables:
-    return built_in_variables("challenge")
-
-
-def table_for(names: Sequence[str]) -> TableName:
-    """Name the built-in table that knows the most of these names."""
-    tables: list[TableName] = ["challenge", "mimic3"]
-    return min(tables, key=lambda one: sum(built_in_variables(one).find(n) is None for n in names))
-
-
-@cache
 def _category_positions(labels: tuple[str, ...]) -> dict[float | str, int]:
     return {_category_key(label): at for at, label in reversed(list(enumerate(labels)))}
 
 
 def _category_key(label: str) -> float | str:
     return " ".join(label.casefold().split()) if (value := number(label)) is None else value
-
-
-def _variable(row: dict[str, str]) -> Variable:
-    code_units: dict[str, dict[str, Conversion]] = {}
-    for code, unit in (entry.split("=") for entry in row["code_units"].split()):
-        code_units.setdefault(code, {}).update(_conversions(unit))
-    categories = row["categories"].split("|") if row["categories"] else []
-    if row["typical"] in categories:
-        row["typical"] = str(categories.index(row["typical"]))
-    lists = {
-        "loinc": row["loinc"].split(),
-        "other_units": _conversions(row["other_units"]),
-        "code_units": code_units,
-        "categories": categories,
-    }
-    return Variable.model_validate({key: cell for key, cell in row.items() if cell} | lists)
-
-
-def _conversions(cell: str) -> dict[str, Conversion]:
-    """Read entries of the form `unit:factor` or `unit:factor:offset`."""
-    entries = (entry.split(":") for entry in cell.split())
-    return {unit: Conversion(*map(float, numbers)) for unit, *numbers in entries}
