@@ -58,12 +58,10 @@ def test_a_single_request_overtakes_a_big_one():
     assert (results, work.batches[1]) == ([[2] * 20, [14]], [1, 7, 1, 1])
 
 
-def test_one_failure_among_eight(caplog):
+def test_one_failure_among_eight():
     results, _ = while_busy(*([item] for item in range(6, 14)))
     assert results[:7] == [[2 * item] for item in range(6, 13)]
     assert isinstance(results[7][0], ValueError)
-    assert "ValueError" in caplog.text
-    assert "ValueError: secret" not in caplog.text
 
 
 def test_a_cancelled_request_is_skipped_and_harms_no_other():

@@ -6,13 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from prometheus_client.parser import text_string_to_metric_families
 
 import demur
-from demur.api.app import create_app
-from demur.api.service import Service
+from benchmarks.servers import wait_for
+from demur.api.logs import JsonFormatter
 from tests import made_up
-from tests.programs import serving, wait_for
+from tests.programs import samples, serving
 
 SEPSIS = json.loads((made_up.EXAMPLES / "sepsis.json").read_text())
 JSON = {"content-type": "application/json"}
@@ -21,15 +20,8 @@ MARKER = "Zq7marker"
 
 @pytest.fixture(scope="module")
 def client(shipped):
-    with serving(create_app(Service(shipped, 2048))) as client:
+    with serving(shipped) as client:
         yield client
-
-
-def samples(client):
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    return {
-        (one.name, *one.labels.values()): one.value for family in families for one in family.samples
-    }
 
 
 @pytest.mark.parametrize(
@@ -141,10 +133,12 @@ def test_no_json_is_a_server_error(client, document):
     assert client.post("/predict", content=json.dumps(document)).status_code in (200, 422)
 
 
-@pytest.mark.parametrize("chunked", [False, True])
-def test_a_body_over_the_limit(client, chunked):
-    body = bytes(32 * 2**20 + 1)
-    assert client.post("/predict", content=iter([body]) if chunked else body).status_code == 413
+def test_the_observations_are_those_that_the_model_saw(client):
+    sent = {"patient": {"sex": "male"}, "hourly": {"Temp": [37, 99]}}
+    assert client.post("/predict?include=observations", json=sent).json()["observations"] == [
+        {"name": "Temp", "unit": "Cel", "hours": [0.5], "values": [37]},
+        {"name": "Gender", "unit": "", "hours": [0], "values": ["male"]},
+    ]
 
 
 def test_the_model_is_described(client, shipped):
@@ -159,7 +153,7 @@ def test_the_model_is_described(client, shipped):
 
 
 def test_metrics_count_answers_and_take_no_label_from_a_request(small):
-    with serving(create_app(Service(small, 2048))) as client:
+    with serving(small) as client:
         sent = {"id": MARKER, "hourly": {"HR": [80, 0, 0], MARKER: [1]}}
         p = client.post("/predict", json=sent).json()["mortality_probability"]
         client.post("/predict", json={"hours": -1})
@@ -199,7 +193,7 @@ def test_a_busy_engine_a_full_queue_a_lost_client_and_a_failing_stay(small_model
         return score(jobs)
 
     predictor.score = troubled
-    with serving(create_app(Service(predictor, 3))) as client, ThreadPoolExecutor(3) as pool:
+    with serving(predictor, queue_size=3) as client, ThreadPoolExecutor(3) as pool:
         slow = pool.submit(client.post, "/predict", json={"id": "slow"})
         busy.wait(60)
         good, failing = (
@@ -215,12 +209,13 @@ def test_a_busy_engine_a_full_queue_a_lost_client_and_a_failing_stay(small_model
         go.set()
         assert [one.result().status_code for one in (slow, good, failing)] == [200, 200, 500]
         assert client.post("/predict", json={}).status_code == 200
-    assert "RuntimeError" in caplog.text
-    assert MARKER not in caplog.text + failing.result().text
+    log = "".join(map(JsonFormatter().format, caplog.records))
+    assert "RuntimeError" in log
+    assert MARKER not in log + failing.result().text
 
 
 def test_the_example_in_the_docs_works_in_a_browser(client, page):
-    page.goto(str(client.base_url))
+    page.goto(f"{client.base_url}/docs")
     operation = page.locator("#operations-Predictions-predict")
     operation.locator(".opblock-summary-control").click()
     operation.get_by_role("button", name="Try it out").click()

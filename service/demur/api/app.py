@@ -1,18 +1,34 @@
 """The FastAPI app."""
 
 from fastapi import FastAPI
+from fastapi.middleware import Middleware
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
 import demur
 from demur.api import openapi
-from demur.api.errors import add_error_handlers
-from demur.api.metrics import Timing
-from demur.api.routes import PREDICTION_ROUTES, operation_routes, prediction_routes
+from demur.api.access import Access
+from demur.api.cds.tokens import Issuers
+from demur.api.errors import Errors, add_error_handlers
+from demur.api.intake import Intake
+from demur.api.keys import Keys
+from demur.api.logs import Tracing
+from demur.api.routes import cds, fhir, operations, predictions, record, ward
 from demur.api.service import Service
+
+_PREDICTION_ROUTES = ("/predict", "/predict/batch", "/predict/file", fhir.PREDICT, cds.CALL)
 
 
 def create_app(service: Service) -> FastAPI:
-    """Build the app. Its docs page loads nothing from outside, as a hospital's network needs."""
+    """Build the app. Its pages load nothing from outside, as a hospital's network needs."""
+    settings = service.settings
+    cors = Middleware(
+        CORSMiddleware,
+        allow_origins=settings.cors_origins,
+        allow_methods=("GET", "POST"),
+        allow_headers=("Authorization", "X-Request-ID"),
+        expose_headers=("Retry-After", "X-Request-ID"),
+    )
     app = FastAPIOffline(
         title="demur",
         version=demur.__version__,
@@ -21,10 +37,17 @@ def create_app(service: Service) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         generate_unique_id_function=lambda route: route.name,
         lifespan=lambda _: service.running(),
+        middleware=[  # in the order in which a request meets them
+            Middleware(Tracing, service.metrics, _PREDICTION_ROUTES),
+            *([cors] if settings.cors_origins else []),
+            Middleware(Errors),
+            Middleware(Access, Keys(settings), Issuers(settings)),
+            Middleware(Intake, settings.max_requests),
+        ],
     )
-    app.include_router(prediction_routes(service))
-    app.include_router(operation_routes(service))
-    openapi.add_request_schemas(app)
+    for routes in (predictions, fhir, cds, record, operations):
+        app.include_router(routes.router(service))
+    ward.add_to(app)
+    openapi.complete(app)
     add_error_handlers(app)
-    app.add_middleware(Timing, service.metrics, PREDICTION_ROUTES)
     return app

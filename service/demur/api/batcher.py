@@ -1,15 +1,12 @@
 """Gathers concurrent work into batches. Knows nothing of models."""
 
 import asyncio
-import logging
-import traceback
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import Generic, TypeAlias, TypeVar
-
-log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -51,6 +48,12 @@ class Batcher(Generic[Item, Result]):
         self._callers: deque[deque[_Job[Item, Result]]] = deque()
         self._depth = 0
         self._waiting = asyncio.Event()
+        self._busy_since: float | None = None
+
+    @property
+    def busy_seconds(self) -> float:
+        """How long the present batch has taken so far. 0 if there is none."""
+        return 0 if self._busy_since is None else time.monotonic() - self._busy_since
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -64,15 +67,15 @@ class Batcher(Generic[Item, Result]):
                 with suppress(asyncio.CancelledError):
                     await task
 
-    async def submit(self, items: Sequence[Item]) -> list[Result | Exception]:
-        """Return each item's result, or the exception that it caused.
+    async def submit(self, items: Sequence[Item], always: bool = False) -> list[Result | Exception]:
+        """Return each item's result, or the exception that it caused. `always` minds no limit.
 
         Raises:
             QueueFullError: None of the items was taken.
         """
         if not items:
             return []
-        if self._depth and self._depth + len(items) > self._queue_size:
+        if self._depth and self._depth + len(items) > self._queue_size and not always:
             raise QueueFullError
         loop = asyncio.get_running_loop()
         jobs = deque((item, loop.create_future()) for item in items)
@@ -87,7 +90,9 @@ class Batcher(Generic[Item, Result]):
             if not (batch := self._take()):
                 self._waiting.clear()
                 continue
+            self._busy_since = time.monotonic()
             results = await loop.run_in_executor(thread, self._isolate, [item for item, _ in batch])
+            self._busy_since = None
             for (_, future), result in zip(batch, results, strict=True):
                 if not future.cancelled():
                     future.set_result(result)
@@ -114,14 +119,8 @@ class Batcher(Generic[Item, Result]):
         except Exception as error:
             if len(items) > 1:
                 return [self._isolate([item])[0] for item in items]
-            log.error("an item failed with %s", without_message(error))
             return [error]
 
     def _count(self, change: int) -> None:
         self._depth += change
         self._on_depth(self._depth)
-
-
-def without_message(error: Exception) -> str:
-    """Describe an exception by its type and traceback. Its message might quote the input."""
-    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"

@@ -1,4 +1,4 @@
-"""Every error leaves in one shape, FastAPI's, and none repeats the patient's data."""
+"""Every error leaves in FastAPI's shape, or as FHIR's on its routes. None repeats patient data."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,60 +7,39 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from demur.api.batcher import QueueFullError, without_message
+from demur.api.batcher import QueueFullError
+from demur.api.record.store import RecordError
 from demur.errors import InputError, Problem, problems_of
 
 log = logging.getLogger(__name__)
 
 FAILED = "the service failed on this stay; its log has the details"
+FHIR_JSON = "application/fhir+json"
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_ISSUE_TYPES = {
+    401: "login",
+    404: "not-found",
+    405: "not-supported",
+    408: "timeout",
+    413: "too-long",
+    415: "not-supported",
+    500: "exception",
+    503: "transient",
+}
 
 
 class RefusalError(Exception):
-    """A request is turned away before its content is looked at."""
+    """A request is turned away for something other than its content."""
 
     def __init__(self, status: int, kind: str, message: str, *loc: str) -> None:
         self.status = status
         self.problem = Problem(loc=list(loc), msg=message, type=kind)
 
 
-def add_error_handlers(app: FastAPI) -> None:
-    @app.exception_handler(InputError)
-    async def bad_body(_: Request, error: InputError) -> Response:
-        return _response(422, [{**one, "loc": ["body", *one["loc"]]} for one in error.problems])
-
-    @app.exception_handler(RequestValidationError)
-    async def bad_query(_: Request, error: RequestValidationError) -> Response:
-        return _response(422, problems_of(error.errors()))
-
-    @app.exception_handler(RefusalError)
-    async def refused(_: Request, error: RefusalError) -> Response:
-        return _response(error.status, [error.problem])
-
-    @app.exception_handler(QueueFullError)
-    async def overloaded(*_: object) -> Response:
-        return _plain(503, "queue_full", "the queue is full: try again", {"Retry-After": "1"})
-
-    @app.exception_handler(HTTPException)
-    async def not_routed(_: Request, error: HTTPException) -> Response:
-        return _plain(error.status_code, "http_error", error.detail, error.headers)
-
-    @app.exception_handler(ClientDisconnect)
-    async def abandoned(*_: object) -> Response:
-        return _plain(400, "incomplete_body", "the connection closed before the body ended")
-
-    app.add_middleware(_LastResort)
-
-
-def failure() -> Response:
-    """The answer to a fault of the service's own."""
-    return _plain(500, "internal_error", FAILED)
-
-
-class _LastResort:
-    """Catches what the server would otherwise log with its message, which might quote the input."""
+class Errors:
+    """Middleware that answers for whatever is raised within it."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -71,17 +50,51 @@ class _LastResort:
         except Exception as error:
             if scope["type"] != "http":
                 raise
-            log.error("a request failed with %s", without_message(error))
-            await failure()(scope, receive, send)
+            await _response(scope, *_explained(error))(scope, receive, send)
 
 
-def _plain(
-    status: int, kind: str, message: str, headers: Mapping[str, str] | None = None
-) -> Response:
-    return _response(status, [Problem(loc=[], msg=message, type=kind)], headers)
+def add_error_handlers(app: FastAPI) -> None:
+    """Replace FastAPI's own two, which would repeat the input or give another shape."""
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_query(request: Request, error: RequestValidationError) -> Response:
+        return _response(request.scope, 422, problems_of(error.errors()))
+
+    @app.exception_handler(HTTPException)
+    async def not_routed(request: Request, error: HTTPException) -> Response:
+        problem = Problem(loc=[], msg=error.detail, type="http_error")
+        return _response(request.scope, error.status_code, [problem], error.headers)
+
+
+def _explained(error: Exception) -> tuple[int, list[Problem]]:
+    match error:
+        case InputError():
+            return 422, [{**one, "loc": ["body", *one["loc"]]} for one in error.problems]
+        case RefusalError():
+            refusal = error
+        case QueueFullError():
+            refusal = RefusalError(503, "queue_full", "the queue is full: try again")
+        case RecordError():
+            refusal = RefusalError(503, "record_down", "the record cannot be reached: try again")
+        case _:
+            log.error("A request failed", exc_info=error)
+            refusal = RefusalError(500, "internal_error", FAILED)
+    return refusal.status, [refusal.problem]
 
 
 def _response(
-    status: int, problems: Sequence[Problem], headers: Mapping[str, str] | None = None
+    scope: Scope, status: int, problems: Sequence[Problem], headers: Mapping[str, str] | None = None
 ) -> Response:
-    return JSONResponse({"detail": problems}, status, headers)
+    headers = headers or _HEADERS.get(status)
+    if not scope["path"].startswith("/fhir/"):
+        return JSONResponse({"detail": problems}, status, headers)
+    issues = [
+        {
+            "severity": "error",
+            "code": _ISSUE_TYPES.get(status, "invalid"),
+            "diagnostics": f"{'.'.join(map(str, one['loc']))}: {one['msg']}".removeprefix(": "),
+        }
+        for one in problems
+    ]
+    outcome = {"resourceType": "OperationOutcome", "issue": issues}
+    return JSONResponse(outcome, status, headers, FHIR_JSON)

@@ -25,3 +25,37 @@ RECORD = "Time,Parameter,Value\n00:00,RecordID,900001\n00:00,Age,58\n01:00,BUN,1
     for hour in range(0, 48, 8)
     for name, value in (("HR", 100 - hour // 2), ("NISysABP", 112 + hour // 4), ("GCS", 15))
 )
+
+PARAMETERS: dict[str, Any] = {
+    "resourceType": "Parameters",
+    "parameter": [
+        {"name": "admitted_at", "valueDateTime": "2030-01-31T08:00:00+01:00"},
+        {"name": "as_of", "valueDateTime": "2030-01-31T16:00:00+01:00"},
+        {
+            "name": "bundle",
+            "resource": {
+                "resourceType": "Bundle",
+                "type": "collection",
+                "entry": [
+                    {
+                        "resource": {
+                            "resourceType": "Observation",
+                            "status": "final",
+                            "subject": {"reference": "Patient/made-up"},
+                            "code": {"coding": [{"system": "http://loinc.org", "code": code}]},
+                            "effectiveDateTime": f"2030-01-31T{hour:02}:30:00+01:00",
+                            "valueQuantity": {"value": value, "code": unit},
+                        }
+                    }
+                    for hour, code, value, unit in (
+                        (8, "8867-4", 104, "/min"),
+                        (8, "9269-2", 15, "{score}"),
+                        (9, "14682-9", 80, "umol/L"),
+                        (15, "8480-6", 126, "mm[Hg]"),
+                        (15, "8867-4", 86, "/min"),
+                    )
+                ],
+            },
+        },
+    ],
+}

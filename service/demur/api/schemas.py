@@ -4,24 +4,26 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from demur.api.parsing import MAX_BATCH
 from demur.errors import Problem
 from demur.risk.deferral import Thresholds
 from demur.risk.guards import Guards
 from demur.risk.manifest import Ensemble, Provenance, Quality
 from demur.risk.prediction import Include, ModelId, Prediction, split_list
-from demur.stays.files import Failure
 from demur.stays.request import StayRequest
+from demur.stays.stay import Failure
 from demur.stays.variables import Variable
 
-MAX_BATCH = 512
 
-
-class Options(BaseModel):
+class Cut(BaseModel):
     """The query of a prediction. A misspelt name is refused, since it would change the answer."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     hours: float | None = Field(None, ge=0, description="Cut the stay at this hour")
+
+
+class Options(Cut):
     include: list[Include] = Field([], description="Comma-separated, or repeated")
 
     _split = field_validator("include", mode="before")(split_list)
@@ -56,6 +58,7 @@ class Limits(BaseModel):
     observations_per_stay: int
     stays_per_batch: int
     queued_stays: int
+    waiting_requests: int
 
 
 class ModelDescription(ModelId):

@@ -1,31 +1,53 @@
-"""What an operator can set. Each field is an option of `demur serve`, and a `DEMUR_*` variable."""
+"""What an operator can set. Each field is a `DEMUR_*` variable, and all but the keys an option."""
 
 from pathlib import Path
+from typing import Annotated, Self
 
-from pydantic import Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, FilePath, SecretStr, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from demur.risk.deferral import Overrides
-from demur.risk.predictor import Predictor, load
+from demur.risk.prediction import split_list
+
+_ORIGIN, _URL = r"^https?://[^/\s*]+$", r"^https?://[^/\s?#@]+(/[^\s?#]*)?$"
+_commas = BeforeValidator(lambda sent: split_list([sent] if isinstance(sent, str) else sent))
 
 
 class Settings(BaseSettings, Overrides):
     model_config = SettingsConfigDict(env_prefix="DEMUR_", env_ignore_empty=True)
 
     model: Path | None = None
+    watch_model: float | None = Field(None, gt=0)  # seconds between looks
+    site: Path | None = None
     device: str = "auto"
     draws: int | None = None
+
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     workers: int = Field(1, ge=1)
     threads: int | None = Field(None, ge=1)
     queue_size: int = Field(2048, ge=1)
+    max_requests: int = Field(512, ge=1)
+    drain_seconds: int = Field(1, ge=0)
 
-    def predictor(self) -> Predictor:
-        overrides = self.model_dump(include=set(Overrides.model_fields))
-        return load(self.model, device=self.device, draws=self.draws, **overrides)
+    api_keys: SecretStr | None = None
+    api_keys_file: Path | None = None
+    allow_no_keys: bool = False
+    tls_cert: FilePath | None = None
+    tls_key: FilePath | None = None
+    cors_origins: Annotated[list[Annotated[str, Field(pattern=_ORIGIN)]], NoDecode, _commas] = []
 
-    def as_environment(self) -> dict[str, str]:
-        """Return the variables from which a worker process reads these same settings."""
-        values = self.model_dump(exclude_none=True)
-        return {f"DEMUR_{name.upper()}": str(value) for name, value in values.items()}
+    cds_issuers: Annotated[list[str], NoDecode, _commas] = []  # each ISSUER=FILE
+    public_url: str | None = Field(None, pattern=_URL)
+    fhir_servers: Annotated[list[Annotated[str, Field(pattern=_URL)]], NoDecode, _commas] = []
+
+    record: SecretStr | None = None  # a URL may hold a password
+    retention_days: float | None = Field(None, gt=0, le=36500)
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        needs = {"tls_key": "tls_cert", "cds_issuers": "public_url", "retention_days": "record"}
+        for given, needed in needs.items():
+            if getattr(self, given) and not getattr(self, needed):
+                raise ValueError(f"--{given} needs --{needed}".replace("_", "-"))
+        return self

@@ -1,9 +1,10 @@
-"""The ways in which `demur predict` writes its results to standard output."""
+"""The ways in which commands write their results to standard output."""
 
 import codecs
 import csv
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from textwrap import wrap
 from typing import TypeAlias
 
@@ -13,29 +14,35 @@ from rich.text import Text
 
 from demur.cli.console import printable
 from demur.risk.prediction import Prediction
-from demur.stays.files import Failure
+from demur.stays.stay import Failure
 
 Result: TypeAlias = Prediction | Failure
 
-_COLUMNS = (
+COLUMNS = (
     *("id", "mortality_probability", "aleatoric_variance", "epistemic_variance"),
     *("interval_low", "interval_high", "defer", "defer_reasons", "defer_messages", "risk"),
     *("risk_threshold", "hours", "provisional", "notices", "model_version", "error"),
 )
+_FORMULA = re.compile(r'(^|;)([\s"]*[-=+@])')
 _STYLES = {"low": "green", "high": "red", "deferred": "yellow", "error": "bold red"}
 
 
-def write_jsonl(results: Iterable[Result]) -> None:
+def write_jsonl(results: Iterable[object]) -> None:
     for result in results:
         sys.stdout.buffer.write(to_json(result) + b"\n")
 
 
 def write_csv(results: Iterable[Result]) -> None:
+    write_rows(COLUMNS, map(flat, results))
+
+
+def write_rows(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write CSV that is safe to open in a spreadsheet."""
     output = codecs.getwriter("utf-8")(sys.stdout.buffer)
-    writer = csv.DictWriter(output, _COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer = csv.DictWriter(output, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
-    for result in results:
-        writer.writerow({name: _cell(value) for name, value in _flat(result).items()})
+    for row in rows:
+        writer.writerow({name: _cell(value) for name, value in row.items()})
 
 
 def write_table(results: Iterable[Result]) -> None:
@@ -66,10 +73,14 @@ def write_table(results: Iterable[Result]) -> None:
                 console.print(Text(f"    {line}", "dim"), soft_wrap=True)
 
 
-WRITERS = {"table": write_table, "jsonl": write_jsonl, "csv": write_csv}
+WRITERS: Mapping[str, Callable[[Iterable[Result]], None]] = {
+    "table": write_table,
+    "jsonl": write_jsonl,
+    "csv": write_csv,
+}
 
 
-def _flat(result: Result) -> dict[str, object]:
+def flat(result: Result) -> dict[str, object]:
     if isinstance(result, Failure):
         return {"id": result.id, "error": result.error}
     return dict(result) | {
@@ -98,4 +109,5 @@ def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     text = printable(value).plain
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    # Where the separator is a semicolon, a spreadsheet begins a new cell after each.
+    return _FORMULA.sub(r"\1'\2", text)

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 import demur
+from demur.cli.check import check
 from demur.cli.console import say
+from demur.cli.export import export
 from demur.cli.modelling import calibrate, download, evaluate, train
 from demur.cli.predict import predict
 from demur.cli.serve import serve
@@ -18,7 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they can print local variables, and so patient data
 )
-for command in (serve, predict, train, evaluate, calibrate, download):
+for command in (serve, check, predict, train, evaluate, calibrate, export, download):
     app.command()(command)
 
 

@@ -1,7 +1,5 @@
 """`demur train`, `evaluate`, `calibrate` and `download`"""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -14,9 +12,6 @@ from demur.errors import refusing
 
 if TYPE_CHECKING:
     from demur.risk.checkpoint import Checkpoint
-    from demur.stays.cohort import Cohort
-    from demur.stays.files import Failure
-    from demur.stays.variables import TableName, Variables
 
 PHYSIONET = "https://physionet.org/files/challenge-2012/1.0.0/"
 
@@ -27,6 +22,11 @@ def train(
     out: options.Out,
     recipe: Annotated[
         Path | None, Option(metavar="FILE", help="A TOML recipe.", show_default="the shipped one")
+    ] = None,
+    site: options.Site = None,
+    patients: options.Patients = None,
+    variables: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of your own variables.")
     ] = None,
     changes: Annotated[
         list[str] | None,
@@ -44,10 +44,11 @@ def train(
     """Train a model, and write its checkpoint."""
     import torch
 
+    from demur.cli.inputs import read_cohort, reader_for, table_of
     from demur.engine.device import choose_device
     from demur.risk.checkpoint import reserve, shipped_folder
     from demur.risk.series import Derived
-    from demur.stays.variables import built_in_variables
+    from demur.stays.variable_tables import built_in_variables, read_variables
     from demur.training.recipe import read_recipe
     from demur.training.resuming import STATE
     from demur.training.train import UNCALIBRATED, train
@@ -58,15 +59,16 @@ def train(
     reserve(out)
     if (out / STATE).exists() and not resume:
         raise demur.InputError(f"{out} holds an interrupted run: add --resume, or delete {STATE}")
-    table = plan.variables or _table_of(paths)
-    if recipe is None and table != "challenge":  # the shipped recipe derives from the challenge's
-        plan = plan.model_copy(update={"derived": Derived()})
-    variables = built_in_variables(table)
+    if variables:
+        table = read_variables(variables)
+    else:
+        table = built_in_variables(plan.variables or table_of(paths, site, patients))
+    if recipe is None and table is not built_in_variables("challenge"):
+        plan = plan.model_copy(update={"derived": Derived()})  # which names the challenge's
+    reader = reader_for(table if plan.range_checks else table.unchecked(), site, patients)
     torch.set_num_threads(1)  # as quick for matrices this small, and the same on any core count
     with progress_bars() as progress:
-        stays = _read_cohort(
-            paths, outcomes, variables if plan.range_checks else variables.unchecked(), progress
-        )
+        stays = read_cohort(paths, outcomes, reader, progress)
         checkpoint = train(
             stays, plan, device=device, label=cohort, progress=progress, state=out / STATE
         )
@@ -81,6 +83,8 @@ def evaluate(
     outcomes: options.Outcomes,
     out: options.Out,
     model: options.Model = None,
+    site: options.Site = None,
+    patients: options.Patients = None,
     device: options.Device = "auto",
     draws: options.Draws = None,
     cohort: options.CohortName = None,
@@ -93,6 +97,7 @@ def evaluate(
     unfamiliar_threshold: options.Unfamiliar = None,
 ) -> None:
     """Judge a model on stays with known outcomes. Writes report.html and metrics.json."""
+    from demur.cli.inputs import read_cohort, reader_for
     from demur.evaluation.answers import answer
     from demur.evaluation.metrics import measure
     from demur.evaluation.report import prepare_folder, write_report
@@ -107,9 +112,10 @@ def evaluate(
         high_variance_threshold=high_variance_threshold,
         unfamiliar_threshold=unfamiliar_threshold,
     )
+    reader = reader_for(predictor.variables, site, patients)
     prepare_folder(out)
     with progress_bars() as progress:
-        stays = _read_cohort(paths, outcomes, predictor.variables, progress)
+        stays = read_cohort(paths, outcomes, reader, progress)
         answers = answer(predictor, stays, progress)
         metrics = measure(answers, predictor.model, cohort, progress)
         write_report(answers, metrics, out)
@@ -125,6 +131,8 @@ def calibrate(
     outcomes: options.Outcomes,
     out: options.Out,
     model: options.Model = None,
+    site: options.Site = None,
+    patients: options.Patients = None,
     risk_threshold: Annotated[
         float | None, Option(metavar="P", help="The probability from which a risk is high.")
     ] = None,
@@ -139,6 +147,7 @@ def calibrate(
     cohort: options.CohortName = None,
 ) -> None:
     """Fit a model's probabilities and thresholds to your own stays. Writes a new checkpoint."""
+    from demur.cli.inputs import read_cohort, reader_for
     from demur.risk.checkpoint import reserve
     from demur.training.calibrate import Policy, calibrate
 
@@ -149,9 +158,10 @@ def calibrate(
             max_missed_deaths=max_missed_deaths,
         )
     predictor = demur.load(model, device=device)
+    reader = reader_for(predictor.variables, site, patients)
     reserve(out)
     with progress_bars() as progress:
-        stays = _read_cohort(paths, outcomes, predictor.variables, progress)
+        stays = read_cohort(paths, outcomes, reader, progress)
         checkpoint, warnings = calibrate(predictor, stays, policy, label=cohort, progress=progress)
     for warning in warnings:
         say("Warning", warning)
@@ -171,37 +181,6 @@ def download(
         say("Fetching", f"set {name.upper()}")
         print(f"Set {name.upper()}: {download_set(name, url, out)} stays in {out}")
     say("Credit", CREDIT)
-
-
-def _table_of(paths: list[Path]) -> "TableName":
-    """Choose the variables by the names in the first stays."""
-    from demur.stays.variables import table_for
-
-    stays = islice(demur.read_stays(*paths), 20)
-    return table_for([observation.name for stay in stays for observation in stay.observations])
-
-
-def _read_cohort(
-    paths: list[Path],
-    outcome_paths: list[Path],
-    variables: "Variables",
-    progress: Callable[[str, int, int | None], None],
-) -> "Cohort":
-    from demur.stays.cohort import match
-    from demur.stays.files import read_entries
-    from demur.stays.outcomes import read_outcomes
-
-    def counted() -> "Iterator[demur.Stay | Failure]":
-        for count, stay in enumerate(read_entries(paths), 1):
-            progress("Reading stays", count, None)
-            yield stay
-
-    outcomes = read_outcomes(outcome_paths)
-    cohort = match(counted(), outcomes, variables)
-    progress("Reading stays", len(cohort), len(cohort))
-    if spare := len(outcomes) - len(cohort):
-        say("Warning", f"{spare} of {len(outcomes)} outcomes have no stay, and are not used.")
-    return cohort
 
 
 def _write(checkpoint: "Checkpoint", out: Path) -> None:

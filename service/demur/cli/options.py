@@ -18,13 +18,24 @@ def _threshold(name: str, meaning: str) -> Any:
 
 
 Paths = Annotated[
-    list[Path], Argument(metavar="PATH...", help="Files, folders or .tar.gz archives of stays.")
+    list[Path],
+    Argument(
+        metavar="PATH...",
+        help="Files, folders or .tar.gz archives: JSON, FHIR, CSV, Excel or Parquet.",
+    ),
 ]
 Outcomes = Annotated[
     list[Path],
     Option(
         metavar="FILE", help="The challenge's, a listfile.csv, or an id,died table. May repeat."
     ),
+]
+Patients = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A table with a row for each stay of the other tables."),
+]
+Site = Annotated[
+    Path | None, setting("SITE", "A site map: local codes, columns and units.", metavar="FILE")
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 CohortName = Annotated[

@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 def predict(
     paths: options.Paths,
     model: options.Model = None,
+    site: options.Site = None,
+    patients: options.Patients = None,
     hours: Annotated[float | None, Option(metavar="H", help="Cut each stay at this hour.")] = None,
     format: Annotated[Literal["table", "jsonl", "csv"], Option(help="Of the results.")] = "table",
     include: Annotated[
-        list[str] | None, Option(help="With jsonl: any of draws,trajectory,drivers.")
+        list[str] | None, Option(help="With jsonl: any of draws,trajectory,drivers,observations.")
     ] = None,
     device: options.Device = "auto",
     draws: options.Draws = None,
@@ -30,10 +32,12 @@ def predict(
     high_variance_threshold: options.HighVariance = None,
     unfamiliar_threshold: options.Unfamiliar = None,
 ) -> None:
-    """Score stays. A bad file is reported in its place, and the exit status is then 1."""
+    """Score stays. A bad file or row is reported in its place, and the exit status is then 1."""
     from demur.cli.formats import WRITERS
+    from demur.cli.inputs import reader_for
     from demur.risk.prediction import split_list
-    from demur.stays.files import Failure, read_entries
+    from demur.stays.files import read_entries
+    from demur.stays.stay import Failure
 
     if include and format != "jsonl":
         raise demur.InputError("--include needs --format jsonl")
@@ -48,11 +52,12 @@ def predict(
     )
     extras = cast("list[Include]", split_list(include or ()))
     predictor.prepare(demur.Stay(), hours, extras)  # refuses bad options before any output
+    reader = reader_for(predictor.variables, site, patients)
     failures = 0
 
     def results() -> "Iterator[Result]":
         nonlocal failures
-        entries, ahead = tee(read_entries(paths))
+        entries, ahead = tee(read_entries(paths, reader))
         stays = (entry for entry in ahead if not isinstance(entry, Failure))
         predictions = predictor.predict_many(stays, hours=hours, include=extras)
         for entry in entries:

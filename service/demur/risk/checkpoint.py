@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -86,13 +87,14 @@ class Checkpoint:
         return cls._parse(content | {MANIFEST: f"{text}\n".encode()}, Path())
 
     def write(self, folder: Path) -> None:
-        """Store the checkpoint. The manifest comes last, so a partial one never opens."""
+        """Store the checkpoint, whole or not at all: it opens only once its manifest is there."""
         reserve(folder)
-        with _blaming(folder), TemporaryDirectory(dir=folder, prefix=".") as staging:
-            for name, data in self.content.items():
-                Path(staging, name).write_bytes(data)
-            for name in (*ARRAYS, MANIFEST):
-                Path(staging, name).rename(folder / name)
+        with _blaming(folder), ExitStack() as undo:
+            for name in ARRAYS:  # of two writers, only the one that creates the first goes on
+                _create(folder / name, self.content[name], undo)
+            _create(staged := folder / f".{MANIFEST}", self.content[MANIFEST], undo)
+            staged.rename(folder / MANIFEST)
+            undo.pop_all()
 
     @classmethod
     def _parse(cls, content: Mapping[str, bytes], folder: Path) -> Self:
@@ -131,6 +133,15 @@ def reserve(folder: Path) -> None:
             raise CheckpointError("already holds a checkpoint: choose another folder")
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryDirectory(dir=folder, prefix=".").cleanup()
+
+
+def _create(path: Path, data: bytes, undo: ExitStack) -> None:
+    """Write a new file through to the disk."""
+    with path.open("xb") as file:
+        undo.callback(path.unlink)
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _version(document: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from demur.stays.notices import Notice
 
-Include: TypeAlias = Literal["draws", "trajectory", "drivers"]
+Include: TypeAlias = Literal["draws", "trajectory", "drivers", "observations"]
 ReasonCode: TypeAlias = Literal[
     "uncertain", "high_variance", "unfamiliar", "insufficient_data", "bad_data", "out_of_population"
 ]
@@ -62,6 +62,15 @@ class Driver(_Frozen):
     hour: float = Field(description="When the last value was charted")
 
 
+class Charted(_Frozen):
+    """One variable's values as the model saw them: in its own unit, and in order of time."""
+
+    name: str
+    unit: str
+    hours: tuple[float, ...]
+    values: tuple[float | str, ...]
+
+
 class Prediction(_Frozen):
     """The risk of death in hospital, and whether to trust it."""
 
@@ -80,9 +89,11 @@ class Prediction(_Frozen):
     provisional: bool = Field(description="True before 48 hours")
     notices: tuple[Notice, ...]
     model: ModelId
+    prediction_id: str | None = _on_request("Its name in the record, when that is on")
     draws: tuple[float, ...] | None = _on_request("Each draw's probability, on request")
     trajectory: tuple[Point, ...] | None = _on_request("The answer at each hour, on request")
     drivers: tuple[Driver, ...] | None = _on_request("What moved the risk most, on request")
+    observations: tuple[Charted, ...] | None = _on_request("The values used, on request")
 
     @property
     def fit_to_show(self) -> bool:

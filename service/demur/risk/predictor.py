@@ -15,13 +15,14 @@ from demur.risk.checkpoint import Checkpoint, shipped_folder
 from demur.risk.deferral import Overrides
 from demur.risk.drivers import find_drivers
 from demur.risk.levels import leveller
-from demur.risk.prediction import Driver, Include, ModelId, Point, Prediction, Reason
+from demur.risk.prediction import Charted, Driver, Include, ModelId, Point, Prediction, Reason
 from demur.risk.scorer import MAX_DRAWS, Scorer, stratified_draws
 from demur.risk.series import to_grids
 from demur.risk.spread import Spread
 from demur.scores import Floats
 from demur.stays.clean import CleanStay, clean
 from demur.stays.stay import WINDOW_HOURS, Stay
+from demur.stays.variables import Variables
 
 
 class Job(NamedTuple):
@@ -108,7 +109,7 @@ class Predictor:
         Args:
             stay: From `demur.read_stay`, or built by hand.
             hours: Cut the stay at this hour.
-            include: Any of `draws`, `trajectory` and `drivers`.
+            include: Any of `draws`, `trajectory`, `drivers` and `observations`.
         """
         return self.score([self.prepare(stay, hours, include)])[0]
 
@@ -158,6 +159,8 @@ class Predictor:
                 extras["trajectory"] = _trajectory(places, hours, row == at)
             if "drivers" in include:
                 extras["drivers"] = self._drivers(stay)
+            if "observations" in include:
+                extras["observations"] = tuple(_charted(stay, self.variables))
             predictions.append(self._answer(stay, spread, at, reasons).model_copy(update=extras))
         return predictions
 
@@ -197,6 +200,16 @@ class Predictor:
 def _hours_wanted(job: Job) -> Floats:
     first = 1 if "trajectory" in job.include else job.stay.steps
     return np.append(np.arange(first, job.stay.steps), job.stay.hours)
+
+
+def _charted(stay: CleanStay, variables: Variables) -> Iterator[Charted]:
+    for index, series in stay.series.items():
+        variable, values = variables[index], series.value.tolist()
+        if variable.categories:
+            values = [variable.categories[int(value)] for value in values]
+        yield Charted(
+            name=variable.name, unit=variable.unit, hours=series.hour.tolist(), values=values
+        )
 
 
 def _trajectory(places: Spread, hours: Floats, own: np.ndarray) -> tuple[Point, ...]:

@@ -13,7 +13,8 @@ from demur.engine.folded import Array
 from demur.risk.stored import Stored
 from demur.scores import Flags, Floats
 from demur.stays.clean import CleanStay
-from demur.stays.variables import Variables
+from demur.stays.readings import Series
+from demur.stays.variables import Variable, Variables
 
 SMALLEST_GROUP = 10  # of stays: a figure about fewer says too much about each of them
 _EARLY_HOURS, _TELLING_VALUES = 6, 12
@@ -49,15 +50,19 @@ class Reference(Stored):
     epistemic_variance: Histogram
 
 
+def level_of(series: Series, variable: Variable) -> float:
+    """One figure for a stay's values: their median, or for an amount their total an hour."""
+    if variable.kind == "amount":
+        return float(series.value.sum() / (series.step[-1] + 1))
+    return float(median(series.value.tolist()))
+
+
 def usual_values(stays: Sequence[CleanStay], variables: Variables) -> dict[str, Usual]:
     """Describe each variable that enough stays have."""
     levels = defaultdict(list)
     for stay in stays:
         for index, series in stay.series.items():
-            if variables[index].kind == "amount":
-                levels[index].append(series.value.sum() / (series.step[-1] + 1))
-            else:
-                levels[index].append(median(series.value.tolist()))
+            levels[index].append(level_of(series, variables[index]))
     return {
         variables[index].name: Usual(
             share=round(len(values) / len(stays), 5), median=float(f"{np.median(values):.5g}")

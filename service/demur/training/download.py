@@ -10,7 +10,7 @@ from demur.errors import InputError
 from demur.stays.cohort import match
 from demur.stays.files import read_entries
 from demur.stays.outcomes import read_outcomes
-from demur.stays.variables import challenge_variables
+from demur.stays.variable_tables import challenge_variables
 
 CREDIT = (
     "The PhysioNet/Computing in Cardiology Challenge 2012 (Silva, Moody, Scott, Celi and Mark), "

@@ -14,7 +14,7 @@ from demur.risk.network import Architecture
 from demur.risk.series import Derived
 from demur.risk.stored import Stored
 from demur.stays.table import decode
-from demur.stays.variables import TableName
+from demur.stays.variable_tables import TableName
 
 _BRANCH = re.compile(r"two-branch|regular$|channel-wise|constrained-|literal\[")
 _TWO_BRANCH_KEYS = {"earlier_steps", "last_step_weight", "extra_target_weight", "relevance_power"}

@@ -1,0 +1,1 @@
+"""The record of predictions and outcomes, in SQLite or PostgreSQL."""

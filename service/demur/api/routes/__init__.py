@@ -1,0 +1,1 @@
+"""The routes. Each module gives a router, and leaves the work to the service."""

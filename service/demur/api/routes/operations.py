@@ -1,0 +1,67 @@
+"""`/model`, the health routes and `/metrics`"""
+
+import asyncio
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from demur.api import openapi
+from demur.api.errors import RefusalError
+from demur.api.intake import MAX_BODY_BYTES
+from demur.api.parsing import MAX_BATCH
+from demur.api.schemas import Health, Limits, ModelDescription
+from demur.api.service import Service
+from demur.stays.stay import MAX_OBSERVATIONS
+
+
+def router(service: Service) -> APIRouter:
+    routes = APIRouter(tags=["Operations"])
+
+    @routes.get("/model", responses={401: openapi.ERRORS[401]})
+    async def model() -> ModelDescription:
+        """Describe the model: its variables, thresholds, origin and measured quality."""
+        predictor = service.model.predictor
+        manifest, engine = predictor.checkpoint.manifest, predictor.scorer.engine
+        return ModelDescription(
+            **predictor.model.model_dump(),
+            device=engine.device.type,
+            engine=engine.name,
+            thresholds=predictor.thresholds,
+            rules=manifest.guards,
+            limits=Limits(
+                body_bytes=MAX_BODY_BYTES,
+                observations_per_stay=MAX_OBSERVATIONS,
+                stays_per_batch=MAX_BATCH,
+                queued_stays=service.settings.queue_size,
+                waiting_requests=service.settings.max_requests,
+            ),
+            network=manifest.network,
+            provenance=manifest.provenance,
+            quality=manifest.quality,
+            variables=manifest.variables,
+        )
+
+    @routes.get("/health/live")
+    async def live() -> Health:
+        """Answer for as long as the process runs."""
+        return Health(status="live")
+
+    @routes.get("/health/ready", responses={503: openapi.error("The engine has failed or hangs")})
+    async def ready() -> Health:
+        """Answer 200 for as long as the engine can score a made-up stay."""
+        if not service.ready:
+            raise RefusalError(503, "not_ready", "the model is not ready")
+        return Health(status="ready")
+
+    @routes.get(
+        "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}}
+    )
+    async def metrics() -> Response:
+        """Give the metrics, in Prometheus's text format."""
+        gauges: list[Metric] = [GaugeMetricFamily("demur_ready", "As /health/ready", service.ready)]
+        gauges += await service.recorder.gauges() if service.recorder else []
+        text = await asyncio.to_thread(service.metrics.exposition, gauges)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+    return routes

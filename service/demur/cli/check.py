@@ -1,0 +1,31 @@
+"""`demur check`"""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from demur.cli import options
+from demur.cli.console import progress_bars
+
+
+def check(
+    paths: options.Paths,
+    site: options.Site = None,
+    patients: options.Patients = None,
+    model: options.Model = None,
+    unmapped: Annotated[int, Option(min=0, metavar="N", help="How many codes to list.")] = 40,
+) -> None:
+    """Show what the model would get from some stays, and what it would not. Scores nothing."""
+    from demur.cli.findings import show
+    from demur.cli.inputs import counted, reader_for
+    from demur.evaluation.survey import Survey
+    from demur.risk.checkpoint import Checkpoint, shipped_folder
+
+    checkpoint = Checkpoint.read(model or shipped_folder())
+    reader = reader_for(checkpoint.variables, site, patients)
+    survey = Survey(reader.lexicon.variables, checkpoint.manifest.reference.variables)
+    with progress_bars() as progress:
+        survey.add(counted(paths, reader, progress))
+    show(survey, unmapped)
+    if survey.failed:
+        raise Exit(1)

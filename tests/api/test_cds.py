@@ -1,0 +1,235 @@
+import json
+import threading
+import time
+import uuid
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+from benchmarks import exports
+from demur.api.cds import fetching
+from tests import made_up
+from tests.programs import samples, serving
+
+CALL, PUBLIC, ISSUER = "/cds-services/icu-mortality", "https://demur.example", "https://ehr.example"
+KEYS = {
+    "ES384": ec.generate_private_key(ec.SECP384R1()),
+    "RS384": rsa.generate_private_key(65537, 2048),
+}
+STAY = made_up.stay(2)
+ADMITTED = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=50)
+PATIENT, ENCOUNTER, *CHARTED = (
+    one["resource"] for one in exports.bundle_of(STAY, ADMITTED)["entry"]
+)
+WHOLE = {
+    "patient": PATIENT,
+    "encounters": exports.bundled(ENCOUNTER),
+    "observations": exports.bundled(*CHARTED),
+}
+FAILURE = {"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]}
+
+
+class Ehr(ThreadingHTTPServer):
+    """A FHIR server with one patient. It gives 50 observations a page, and some odd links."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.base, self.asked = f"http://127.0.0.1:{self.server_port}/fhir", []
+
+    def page(self, at, link=None):
+        more = link or (f"{self.base}?page={at + 1}" if 50 * (at + 1) < len(CHARTED) else None)
+        links = [{"relation": "next", "url": more}] if more else []
+        return exports.bundled(*CHARTED[50 * at : 50 * (at + 1)]) | {"link": links}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        ehr, path = self.server, self.path.removeprefix("/fhir")
+        ehr.asked.append(path.partition("=")[0])
+        answer = {
+            "/Patient/p1": lambda: PATIENT,
+            "/Encounter?patient": lambda: WHOLE["encounters"],
+            "/Observation?patient": lambda: ehr.page(0),
+            "?page": lambda: ehr.page(int(path.partition("=")[2])),
+            "/endless": lambda: ehr.page(9, f"{ehr.base}/endless"),
+            "/slow": lambda: time.sleep(3) or ehr.page(9),
+            "/large": lambda: ehr.page(9) | {"id": "x" * 300_000},
+            "/failure": lambda: FAILURE,
+        }.get(ehr.asked[-1])
+        allowed = self.headers["Authorization"] == "Bearer secret"
+        self.send_response(401 if not allowed else 200 if answer else 302)
+        self.send_header("Location", f"{ehr.base}?page=1")
+        self.end_headers()
+        self.wfile.write(json.dumps(answer and answer()).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def ehr():
+    with Ehr() as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def client(shipped, ehr, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cds")
+    public = [
+        jwt.get_algorithm_by_name(name).to_jwk(key.public_key(), as_dict=True) | {"kid": name}
+        for name, key in KEYS.items()
+    ]
+    (folder / "keys.json").write_text(json.dumps({"keys": public}))
+    (folder / "site.toml").write_text(exports.SITE)
+    settings = {"cds_issuers": f"{ISSUER}={folder / 'keys.json'}", "public_url": PUBLIC}
+    with serving(shipped, site=folder / "site.toml", fhir_servers=ehr.base, **settings) as client:
+        yield client
+
+
+def token(path=CALL, algorithm="ES384", key=None, kid=None, **changes):
+    claims = {
+        "iss": ISSUER,
+        "aud": PUBLIC + path,
+        "exp": time.time() + 60,
+        "jti": str(uuid.uuid4()),
+    }
+    claims = {name: value for name, value in (claims | changes).items() if value is not None}
+    signed = jwt.encode(claims, key or KEYS.get(algorithm), algorithm, {"kid": kid or algorithm})
+    return {"Authorization": f"Bearer {signed}"}
+
+
+@pytest.fixture
+def call(client, ehr):
+    def call(prefetch, **changes):
+        ehr.asked.clear()
+        sent = {"hook": "patient-view", "hookInstance": "1", "context": {"patientId": "p1"}}
+        sent |= {"fhirServer": ehr.base, "fhirAuthorization": {"access_token": "secret"}}
+        return client.post(CALL, json=sent | {"prefetch": prefetch} | changes, headers=token())
+
+    return call
+
+
+def card(response):
+    [found] = response.json()["cards"]
+    assert uuid.UUID(found.pop("uuid"))
+    assert all(found.values())
+    assert len(found["summary"]) < 140
+    return found
+
+
+def test_a_card_shows_the_risk_and_its_drivers(call, client, ehr, shipped):
+    [service] = client.get("/cds-services", headers=token("/cds-services", "RS384")).json()[
+        "services"
+    ]
+    assert (service["hook"], set(service["prefetch"])) == ("patient-view", set(WHOLE))
+    sent = made_up.request(STAY)
+    sent["patient"] = sent["patient"] | {"icu_type": "medical"}
+    expected, found = client.post("/predict", json=sent).json(), card(call(WHOLE))
+    assert f"low, {expected['mortality_probability']:.1%}" in found["summary"]
+    assert f"to {expected['interval'][1]:.1%}" in found["summary"]
+    assert (found["indicator"], found["detail"].count("the risk by"), ehr.asked) == ("info", 3, [])
+
+
+def test_whatever_is_missing_is_fetched(call, ehr):
+    expected, rest = card(call(WHOLE)), ["?page"] * 2
+    for prefetch, asked in (
+        (None, ["/Encounter?patient", "/Patient/p1", "/Observation?patient", *rest]),
+        (WHOLE | {"observations": ehr.page(0)}, rest),
+        (WHOLE | {"patient": FAILURE}, ["/Patient/p1"]),
+        (WHOLE | {"observations": exports.bundled(FAILURE)}, ["/Observation?patient", *rest]),
+        (
+            WHOLE | {"observations": exports.bundled() | {"total": 9}},
+            ["/Observation?patient", *rest],
+        ),
+    ):
+        assert (card(call(prefetch)), ehr.asked) == (expected, asked)
+
+
+def test_no_observations_is_a_deferral_and_no_icu_is_no_card(call, ehr):
+    found = card(call(WHOLE | {"observations": None}))
+    assert (found["indicator"], "%" in found["summary"] + found["detail"]) == ("warning", False)
+    assert "Nothing usable" in found["detail"]
+    [visit] = ENCOUNTER["location"]
+    left = visit | {"period": visit["period"] | {"end": exports.time_of(49, ADMITTED)}}
+    for changes in ({"location": []}, {"location": [left]}, {"status": "finished"}):
+        assert call({"encounters": exports.bundled(ENCOUNTER | changes)}).json() == {"cards": []}
+    assert (call({"encounters": None}).json(), ehr.asked) == ({"cards": []}, [])
+
+
+@pytest.mark.parametrize(
+    ("link", "cause", "requests"),
+    [
+        ("{base}-other?page=1", "leads away", 0),
+        ("{base}/%2e%2e/other", "leads away", 0),
+        ("{secure}?page=1", "leads away", 0),
+        ("{base}/moved", "answered 302", 1),
+        ("{base}/failure", "something else", 1),
+        ("{base}/endless", "over 5 pages", 5),
+        ("{base}/large", "MiB", 1),
+        ("{base}/slow", "took over", 1),
+    ],
+)
+def test_fetching_is_bounded(call, ehr, monkeypatch, link, cause, requests):
+    for name, limit in {
+        "MAX_PAGES": 5,
+        "MAX_BYTES": 200_000,
+        "MAX_SECONDS": 2 if "slow" in link else 60,
+    }.items():
+        monkeypatch.setattr(fetching, name, limit)
+    link = link.format(base=ehr.base, secure=ehr.base.replace("http", "https"))
+    response = call(WHOLE | {"observations": ehr.page(0, link)})
+    assert (response.status_code, cause in response.text, len(ehr.asked)) == (412, True, requests)
+
+
+def test_a_server_that_is_not_listed_is_not_asked_and_another_patient_not_scored(call, ehr):
+    for server in (None, f"{ehr.base}/other"):
+        assert (call({}, fhirServer=server).status_code, ehr.asked) == (412, [])
+    assert "answered 401" in call({}, fhirAuthorization=None).text
+    for patient in ("p2", "../p1", ".."):
+        assert call(WHOLE, context={"patientId": patient}).status_code == 422
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"algorithm": "none", "kid": "ES384"},
+        {"algorithm": "HS384", "key": "k" * 48, "kid": "RS384"},
+        {"algorithm": "RS256", "key": KEYS["RS384"], "kid": "RS384"},
+        {"key": ec.generate_private_key(ec.SECP384R1())},
+        {"kid": "RS384"},
+        {"iss": "https://other.example"},
+        {"aud": PUBLIC},
+        {"aud": f"{PUBLIC}/cds-services/"},
+        {"exp": time.time() - 60},
+        {"exp": time.time() + 86400},
+        *({claim: None} for claim in ("iss", "aud", "exp", "jti")),
+    ],
+    ids=lambda changes: "-".join(changes),
+)
+def test_a_bad_token(client, changes):
+    assert client.get("/cds-services", headers=token("/cds-services", **changes)).status_code == 401
+
+
+def test_a_token_is_needed_and_works_once(client):
+    signed = token("/cds-services")
+    tries = [client.get("/cds-services", headers=one).status_code for one in ({}, signed, signed)]
+    assert tries == [401, 200, 401]
+
+
+def test_feedback_is_counted(client):
+    one = {
+        "card": str(uuid.uuid4()),
+        "outcome": "overridden",
+        "outcomeTimestamp": "2030-01-01T00:00:00Z",
+    }
+    for sent, status in ((one, 200), (one | {"outcome": "liked"}, 422)):
+        path = f"{CALL}/feedback"
+        assert (
+            client.post(path, json={"feedback": [sent]}, headers=token(path)).status_code == status
+        )
+    assert samples(client)["demur_card_feedback_total", "overridden"] == 1

@@ -1,0 +1,117 @@
+import asyncio
+import os
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import pytest
+
+import demur
+from benchmarks.servers import wait_for
+from demur.api import apart, connections, intake, service
+from tests.programs import samples, serving
+
+HEAD = b"POST /predict HTTP/1.1\r\nHost: x\r\n"
+
+
+@pytest.fixture(scope="module")
+def client(small):
+    with serving(small) as client:
+        yield client
+
+
+@contextmanager
+def sending(client, data):
+    with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=60) as connection:
+        with suppress(ConnectionError):
+            connection.sendall(data)
+        yield connection
+
+
+def reply(connection):
+    """The status of the answer, or None if the connection was dropped."""
+    with suppress(ConnectionError):
+        return int(connection.recv(12)[9:] or 0) or None
+
+
+def test_a_large_body_is_refused_before_it_ends(client):
+    chunk = b"100000\r\n" + bytes(2**20) + b"\r\n"
+    for data in (
+        b"Content-Length: 33554433\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n" + 33 * chunk,
+    ):
+        with sending(client, HEAD + data) as connection:
+            assert reply(connection) == 413
+
+
+@pytest.mark.parametrize(
+    ("data", "statuses"),
+    [
+        (b"", [None]),
+        (HEAD, [None]),
+        (HEAD + b"Content-Length: 9\r\n\r\n{", [408]),
+        (HEAD + b"Padding: " + b"x" * 2**20, [400, None]),
+    ],
+    ids=["silent", "slow headers", "slow body", "endless header"],
+)
+def test_a_sender_that_never_finishes(client, monkeypatch, data, statuses):
+    monkeypatch.setattr(connections, "HEAD_SECONDS", 0.3 if len(data) < 50 else 600)
+    monkeypatch.setattr(intake, "GRACE_SECONDS", 0.3)
+    with sending(client, data) as connection:
+        assert reply(connection) in statuses
+
+
+def test_large_bodies_in_flight_leave_room_for_small_ones(client, monkeypatch):
+    monkeypatch.setattr(intake, "MAX_BYTES_IN_FLIGHT", 69 * 2**20)
+    large = b"{}".ljust(3 * 2**20)
+    with sending(client, HEAD + b"Content-Length: 9999999\r\n\r\n" + large):
+        wait_for(lambda: client.post("/predict", content=large).status_code == 503)
+        assert client.post("/predict", json={}).status_code == 200
+    assert wait_for(lambda: client.post("/predict", content=large).status_code == 200)
+
+
+def test_costly_work_dies_alone_and_the_next_gets_a_new_process(monkeypatch):
+    async def scene():
+        reader = apart.Apart()
+        assert await reader.run(os.getpid, 2**20) == os.getpid()
+        first = await reader.run(os.getpid, 2**20 + 1)
+        monkeypatch.setattr(apart, "MAX_SECONDS", 1)
+        for work in (partial(time.sleep, 600), partial(bytearray, 2**32), os.abort):
+            with pytest.raises(apart.TooCostlyError):
+                await reader.run(work, None)
+        assert await reader.run(os.getpid, None) not in (first, os.getpid())
+        reader.close()
+
+    asyncio.run(scene())
+
+
+def test_a_stalled_engine_sheds_load_and_a_broken_one_is_not_ready(small_model, monkeypatch):
+    predictor, go = demur.load(small_model), threading.Event()
+    score = predictor.score
+
+    def status(client, path="/health/ready"):
+        return client.get(path).status_code
+
+    with serving(predictor, max_requests=2) as client, ThreadPoolExecutor(2) as pool:
+        predictor.score = lambda jobs: go.wait(60) and score(jobs)
+        waiting = [pool.submit(client.post, "/predict", json={}) for _ in range(2)]
+        wait_for(lambda: client.post("/predict", content="{").status_code == 503)  # and not parsed
+        assert client.post("/predict", json={}).headers["retry-after"] == "1"
+        assert status(client) == 200
+        with monkeypatch.context() as patch:
+            patch.setattr(service, "STALL_SECONDS", 0.01)
+            wait_for(lambda: status(client) == 503)
+        go.set()
+        assert [one.result().status_code for one in waiting] == [200, 200]
+
+        monkeypatch.setattr(service, "PROBE_SECONDS", 0.1)
+        predictor.score = None
+        assert client.post("/predict", json={}).status_code in (500, 503)
+        wait_for(lambda: status(client) == 503)
+        assert (status(client, "/health/live"), samples(client)["demur_ready",]) == (200, 0)
+        assert client.post("/predict", json={}).status_code == 503
+        predictor.score = score
+        assert wait_for(lambda: client.post("/predict", json={}).status_code == 200)

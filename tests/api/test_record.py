@@ -1,0 +1,163 @@
+import csv
+import json
+import sqlite3
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.servers import wait_for
+from demur.api.record import database, recorder
+from demur.api.record.store import RecordError, Store
+from demur.api.record.tables import metadata
+from tests import made_up
+from tests.programs import samples, serving
+
+KEY = {"Authorization": "Bearer key"}
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def target(request, tmp_path):
+    if request.param == "sqlite":
+        return str(tmp_path / "record.db")
+    url, name = request.getfixturevalue("postgresql")[1], f"t{uuid.uuid4().hex}"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return url.removesuffix("postgres") + name
+
+
+def test_the_migrations_give_the_tables_in_the_code(target):
+    Store(target).prepare()
+    Store(target).prepare()
+    with database.connect(target).begin() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": "demur_version"})
+        assert compare_metadata(context, metadata) == []
+        connection.exec_driver_sql("UPDATE demur_version SET version_num = '99'")
+    with pytest.raises(RecordError, match="newer demur"):
+        Store(target).prepare()
+
+
+def test_an_answer_is_on_record_when_it_arrives(small, target, run):
+    sent = made_up.request(made_up.stay()) | {"id": "=1+1\0'; DROP TABLE stays; --"}
+    with serving(small, record=target, api_keys="board:key") as client:
+        client.headers.update(KEY)
+        answer = client.post("/predict?include=draws,observations", json=sent).json()
+        found = Store(target).prediction(answer["prediction_id"])
+        assert answer.pop("observations")
+        assert (found.answer, found.caller, found.thresholds["risk"]) == (answer, "board", 0.2)
+        assert (found.model_version, found.died) == (small.model.version, None)
+
+        reordered = sent | {"observations": sent["observations"][::-1]}
+        client.post("/predict/batch", json={"stays": [reordered, {"hours": -1}, {}]})
+        client.post("/outcomes", json={"outcomes": [{"id": sent["id"], "died": True}]})
+        assert client.get(f"/predictions/{answer['prediction_id']}").json()["died"] is True
+        assert client.get(f"/predictions/{uuid.uuid4()}").status_code == 404
+
+    rows = list(csv.DictReader(run("export", "--record", target).out.splitlines()))
+    assert [row["died"] for row in rows] == ["true", "true", ""]
+    assert [row["input_hash"] == found.input_hash for row in rows] == [True, True, False]
+    assert rows[0]["id"] == "'=1+1\\x00'; DROP TABLE stays;' --"
+    lines = run("export", "--record", target, "--format", "jsonl").out.splitlines()
+    assert json.loads(lines[0])["answer"] == answer
+    assert run("export", "--record", target, "--format", "jsonl", "--since", "2999-01-01").out == ""
+
+
+def test_a_stay_counts_once_however_often_it_was_scored(small, target):
+    stays, died = made_up.labelled(40, 1000)
+    known = [{"id": stay.id, "died": died[stay.id]} for stay in stays[:30]]
+    with serving(small, record=target) as client, ThreadPoolExecutor(4) as pool:
+        sent = {"stays": list(map(made_up.request, stays))}
+
+        def score(hours):
+            return client.post(f"/predict/batch?hours={hours}", json=sent).json()["results"]
+
+        final = list(pool.map(score, (12, 48, 48, 24)))[1][:30]
+        score(6)
+        [before] = client.get("/performance").json()["versions"]
+        assert (before["awaiting_outcome"], before["auroc"]) == (40, None)
+
+        table = f"id,died\n{stays[0].id},{1 - died[stays[0].id]}\nstranger,0\n"
+        receipts = [client.post("/outcomes", content=table, headers={"content-type": "text/csv"})]
+        receipts += [client.post("/outcomes", json={"outcomes": known}) for _ in range(2)]
+        assert [list(one.json().values()) for one in receipts] == [
+            [2, 0, 0, 1],
+            [29, 1, 0, 0],
+            [0, 0, 30, 0],
+        ]
+        both = [{"id": "a", "died": True}, {"id": "a", "died": False}]
+        assert client.post("/outcomes", json={"outcomes": both}).status_code == 422
+        gauges, [found] = samples(client), client.get("/performance").json()["versions"]
+
+    deaths, risks = [one["died"] for one in known], [one["mortality_probability"] for one in final]
+    assert (found["stays"], found["awaiting_outcome"], found["provisional"]) == (40, 10, 0)
+    assert found["auroc"] == pytest.approx(roc_auc_score(deaths, risks))
+    assert found["observed_over_expected"] == pytest.approx(sum(deaths) / sum(risks))
+    missed = sum(dead and one["risk"] == "low" for dead, one in zip(deaths, final, strict=True))
+    assert found["deferral"]["deaths_called_low"] == missed
+    assert gauges["demur_live_auroc", small.model.version] == found["auroc"]
+    assert gauges["demur_mortality_probability_count",] == 200
+
+
+def test_retention_deletes_only_what_is_old(small, target):
+    def post(client, *ids):
+        for stay_id in ids:
+            client.post("/predict", json={"id": stay_id})
+
+    store = Store(target)
+    with serving(small, record=target) as client:
+        post(client, "gone", "kept")
+        client.post(
+            "/outcomes", json={"outcomes": [{"id": one, "died": True} for one in ("gone", "kept")]}
+        )
+        then = datetime.now(UTC)
+        post(client, "kept")
+    assert store.forget(then) == 2
+    assert [(one.stay_id, one.died) for one in store.export(None)] == [("kept", True)]
+    assert store.add_outcomes({"gone": True}, None).new == 1
+    with serving(small, record=target, retention_days=1e-9):
+        assert wait_for(lambda: not store.judged())
+
+
+def test_a_locked_record_refuses_answers_and_recovers(small, tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "WAIT_SECONDS", 0.1)
+    with serving(small, record=str(tmp_path / "record.db")) as client:
+        (holder := sqlite3.connect(tmp_path / "record.db")).execute("BEGIN IMMEDIATE")
+        refusal = client.post("/predict", json={})
+        assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
+        assert samples(client)["demur_record_up",] == 0
+        holder.close()
+        assert client.post("/predict", json={}).is_success
+        found = samples(client)
+    assert (found["demur_record_up",], found["demur_predictions_total", "deferred"]) == (1, 1)
+    assert (tmp_path / "record.db").stat().st_mode & 0o077 == 0
+
+
+def test_a_database_that_hangs_gets_503_too(small, postgresql, monkeypatch):
+    server, url = postgresql
+    with serving(small, record=url) as client:
+        assert client.post("/predict", json={}).is_success
+        frozen = server.family()
+        with monkeypatch.context() as patch:
+            patch.setattr(recorder, "PATIENCE_SECONDS", 0.5)
+            try:
+                for process in frozen:
+                    process.suspend()
+                assert client.post("/predict", json={}).status_code == 503
+                assert client.get("/health/ready").is_success
+            finally:
+                for process in frozen:
+                    process.resume()
+        assert client.post("/predict", json={}).is_success
+
+
+def test_without_a_record(small, run, tmp_path):
+    with serving(small) as client:
+        assert "prediction_id" not in client.post("/predict", json={}).json()
+        assert "--record" in client.get("/performance").text
+    assert "there is no record" in run("export", "--record", tmp_path / "none.db").err
+    assert "SQLite file's path" in run("export", "--record", "mysql://a:secret@127.0.0.1/x").err
