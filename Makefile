@@ -9,7 +9,7 @@ DATA ?= data
 PEERS := .tools/peers
 BENCHMARKS ?= $(DATA)/benchmarks
 
-.PHONY: serve test lint figures experiments bench cuda
+.PHONY: serve test lint figures experiments bench soak cuda
 
 serve: .venv/.serve
 	$(BIN)/demur serve
@@ -50,6 +50,12 @@ bench: .venv/.serve
 	@test -f $(DATA)/set-b.tar.gz || { echo "make bench needs $(DATA)/set-b.tar.gz: set DATA, or see docs/performance.md"; exit 1; }
 	$(MAKE) $(PEERS)/.installed
 	$(PEERS)/bin/python -m benchmarks.speed $(DATA)
+
+# Long load, overload and faults on loopback, with nginx, PostgreSQL and Prometheus. Rewrites its page.
+soak: .venv/.dev
+	@test -f $(DATA)/set-b.tar.gz || { echo "make soak needs $(DATA)/set-b.tar.gz: set DATA, or see docs/reliability.md"; exit 1; }
+	DEMUR_TEST_PROFILE=soak $(BIN)/pytest --numprocesses 2 tests/api/test_schema.py tests/stays/test_readers.py
+	$(BIN)/python -m benchmarks.soak $(DATA)
 
 # On a machine with a GPU: the parity tests, and then the benchmark.
 cuda: .venv/.dev

@@ -1,4 +1,4 @@
-# The service and a Prometheus that scrapes it, both on loopback. Needs no GPU.
+# The service, Prometheus and Grafana, all on loopback. Needs no set-up, and no GPU.
 name: demur
 
 services:
@@ -9,15 +9,27 @@ services:
         TORCH_INDEX: ${TORCH_INDEX:-}
     ports:
       - 127.0.0.1:${DEMUR_PORT:-8000}:8000
-    environment: # each is passed on only if it is set
+    environment:
+      DEMUR_ALLOW_NO_KEYS: "true" # safe only while the port above is published on loopback
+      PGPASSWORD: ${POSTGRES_PASSWORD:-demur}
+      # Each of these is passed on only if it is set.
+      DEMUR_API_KEYS:
+      DEMUR_CORS_ORIGINS:
+      DEMUR_RECORD:
+      DEMUR_RETENTION_DAYS:
       DEMUR_DRAWS:
       DEMUR_WORKERS:
       DEMUR_THREADS:
       DEMUR_QUEUE_SIZE:
+      DEMUR_MAX_REQUESTS:
       DEMUR_RISK_THRESHOLD:
       DEMUR_UNCERTAIN_THRESHOLD:
       DEMUR_HIGH_VARIANCE_THRESHOLD:
       DEMUR_UNFAMILIAR_THRESHOLD:
+    depends_on:
+      postgres:
+        condition: service_healthy
+        required: false
     read_only: true
     volumes:
       - compiled:/opt/demur/cache
@@ -27,6 +39,7 @@ services:
       - ALL
     security_opt:
       - no-new-privileges:true
+    stop_grace_period: 1m
     restart: unless-stopped
 
   prometheus:
@@ -34,10 +47,41 @@ services:
     ports:
       - 127.0.0.1:${PROMETHEUS_PORT:-9090}:9090
     volumes:
-      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    ports:
+      - 127.0.0.1:${GRAFANA_PORT:-3000}:3000
+    environment: # anyone on this machine may look, and nobody may log in
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/demur.json
+    volumes:
+      - ./deploy/grafana:/etc/grafana/provisioning:ro
+    restart: unless-stopped
+
+  # DEMUR_RECORD=postgresql://demur@postgres/demur docker compose --profile record up
+  postgres:
+    image: postgres:17
+    profiles: [record]
+    environment:
+      POSTGRES_USER: demur
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-demur}
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, demur]
+      interval: 2s
+      retries: 30
+    volumes:
+      - record:/var/lib/postgresql/data
     restart: unless-stopped
 
 volumes:
   compiled:
   prometheus:
+  record:

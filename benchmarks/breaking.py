@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from demur.stays.stay import WINDOW_HOURS, Observation, Stay
 from demur.stays.units import unit_phrase
-from demur.stays.variables import Conversion, challenge_variables
+from demur.stays.variable_tables import challenge_variables
+from demur.stays.variables import Conversion
 
 VARIABLES = challenge_variables()
 LABS = {variable.name for variable in VARIABLES if variable.kind == "lab"}

@@ -13,6 +13,9 @@ def markdown(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def fill(page: Path, blocks: Mapping[str, str]) -> None:
-    text = page.read_text(encoding="utf-8")
-    text = _BLOCK.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", text)
-    page.write_text(text, encoding="utf-8")
+    """Replace the blocks that are given, and leave the others."""
+
+    def filled(found: re.Match[str]) -> str:
+        return f"{found[1]}{blocks[found[2]]}\n{found[3]}" if found[2] in blocks else found[0]
+
+    page.write_text(_BLOCK.sub(filled, page.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,21 +1,18 @@
 """Posts every record of an archive to a fresh service, and compares with `demur predict`."""
 
 import json
-import socket
 import subprocess
-import sys
 import tarfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-import httpx
 import typer
 
-_DEMUR = str(Path(sys.executable).with_name("demur"))
+from benchmarks.servers import DEMUR, demur
+
 _FIGURES = ("mortality_probability", "aleatoric_variance", "epistemic_variance")
 
 
@@ -30,11 +27,17 @@ class Replay(NamedTuple):
 def replay(archive: Path, clients: int) -> Replay:
     with tarfile.open(archive) as packed:
         records = [file.read() for member in packed if (file := packed.extractfile(member))]
-    with _service() as client, ThreadPoolExecutor(clients) as pool:
+    with (
+        TemporaryDirectory() as scratch,
+        demur(Path(scratch)) as server,
+        ThreadPoolExecutor(clients) as pool,
+    ):
+        client = server.client
+        client.headers["content-type"] = "text/csv"
         start = time.perf_counter()
         responses = list(pool.map(lambda record: client.post("/predict", content=record), records))
         seconds = time.perf_counter() - start
-    lines = subprocess.check_output([_DEMUR, "predict", archive, "--format", "jsonl"]).splitlines()
+    lines = subprocess.check_output([DEMUR, "predict", archive, "--format", "jsonl"]).splitlines()
 
     pairs = [
         (_split(response.json()), _split(json.loads(line)))
@@ -58,26 +61,6 @@ def _split(answer: dict[str, Any]) -> tuple[list[float], dict[str, Any]]:
     for reason in answer["defer_reasons"]:
         del reason["value"]
     return figures, answer
-
-
-@contextmanager
-def _service() -> Iterator[httpx.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    with (
-        subprocess.Popen([_DEMUR, "serve", "--port", str(port)]) as server,
-        httpx.Client(
-            base_url=f"http://127.0.0.1:{port}",
-            headers={"content-type": "text/csv"},
-            timeout=120,
-            transport=httpx.HTTPTransport(retries=8),  # to connect, while the service starts
-        ) as client,
-    ):
-        try:
-            client.get("/health/ready").raise_for_status()
-            yield client
-        finally:
-            server.terminate()
 
 
 def main(archive: Path, clients: int = 16) -> None:

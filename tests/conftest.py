@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import demur
+from benchmarks import servers
 from demur.cli.main import main
 from demur.training.recipe import Recipe, Schedule
 from demur.training.train import train
@@ -16,7 +18,8 @@ from tests import made_up
 from tests.programs import lacking, program
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
-settings.load_profile("seeded")
+settings.register_profile("soak", settings.get_profile("seeded"), max_examples=1000)
+settings.load_profile(os.environ.get("DEMUR_TEST_PROFILE", "seeded"))
 torch.set_num_threads(1)
 
 
@@ -33,9 +36,12 @@ def shipped():
 @pytest.fixture(scope="session")
 def small_model(tmp_path_factory):
     """The folder of a checkpoint that was trained on 600 made-up stays."""
-    folder = tmp_path_factory.mktemp("model")
+    run = tmp_path_factory.getbasetemp()
+    folder = (run.parent if "PYTEST_XDIST_WORKER" in os.environ else run) / "small"
     recipe = Recipe(name="small", members=4, folds=4, draws=16, schedule=Schedule(epochs=4))
-    train(made_up.cohort(600), recipe, device="cpu").write(folder)
+    with FileLock(folder.with_suffix(".lock")):  # one worker trains it for all
+        if not folder.exists():
+            train(made_up.cohort(600), recipe, device="cpu").write(folder)
     return folder
 
 
@@ -50,6 +56,14 @@ def real_data():
     if "DEMUR_TEST_DATA" not in os.environ:
         lacking("DEMUR_TEST_DATA, a folder that holds physionet2012")
     return Path(os.environ["DEMUR_TEST_DATA"]).resolve() / "physionet2012"
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """A real server, and the URL of its database."""
+    program("postgres")
+    with servers.postgresql() as running:
+        yield running
 
 
 class Run(NamedTuple):
@@ -82,6 +96,7 @@ def page():
         page = browser.new_page()
         page.problems = []
         page.on("pageerror", lambda error: page.problems.append(str(error)))
+        page.on("console", lambda line: "Policy" in line.text and page.problems.append(line.text))
 
         def refuse(route):
             page.problems.append(route.request.url)

@@ -8,7 +8,7 @@ import numpy as np
 from demur import Observation, Patient, Stay
 from demur.stays.cohort import match
 from demur.stays.outcomes import Outcome
-from demur.stays.variables import challenge_variables
+from demur.stays.variable_tables import challenge_variables
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"

@@ -1,20 +1,24 @@
 """Real programs and servers for the tests to run against, all on loopback."""
 
+import json
 import os
-import shutil
-import socket
-import subprocess
-import sys
 import threading
-import time
 from contextlib import contextmanager
-from pathlib import Path
 
-import httpx
 import pytest
 import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
 
-DEMUR = str(Path(sys.executable).with_name("demur"))
+from benchmarks.servers import client_for, find, free_port, wait_for
+from demur.api.app import create_app
+from demur.api.connections import BoundedProtocol
+from demur.api.models import Model
+from demur.api.record.store import Store
+from demur.api.service import Service
+from demur.api.settings import Settings
+from demur.stays.lexicon import Lexicon
+from demur.stays.reader import Reader
+from demur.stays.site import read_site
 
 
 def lacking(what):
@@ -23,58 +27,40 @@ def lacking(what):
 
 
 def program(name):
-    return shutil.which(name) or lacking(f"{name} on the PATH")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def wait_for(condition, seconds=120):
-    """Return the first true result of `condition`. A server that is not up yet counts as false."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        try:
-            if result := condition():
-                return result
-        except httpx.TransportError:
-            pass
-        time.sleep(0.05)
-    pytest.fail("gave up waiting")
-
-
-def client_for(port):
-    return httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
+    return find(name) or lacking(f"{name} on the PATH")
 
 
 @contextmanager
-def running(command, port, ready="/health/ready", **options):
-    """Run a server as a process. Give a client, with the process as its `process`."""
-    with (
-        subprocess.Popen(list(map(str, command)), **options) as process,
-        client_for(port) as client,
-    ):
-        try:
-            wait_for(lambda: process.poll() is not None or client.get(ready).is_success)
-            assert process.poll() is None, "the server did not start"
-            client.process = process
-            yield client
-        finally:
-            process.terminate()
-
-
-@contextmanager
-def serving(app):
-    """Run an app under uvicorn in a thread, so that a test can reach inside it."""
-    port = free_port()
-    server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None, access_log=False))
+def serving(predictor, **settings):
+    """Run the service under uvicorn in a thread, so that a test can reach inside it."""
+    settings = Settings(**settings)
+    if settings.record:
+        Store(settings.record.get_secret_value()).prepare()
+    reader = Reader(Lexicon(predictor.variables, read_site(settings.site)))
+    app, port = create_app(Service(Model(predictor, reader), settings)), free_port()
+    config = uvicorn.Config(app, port=port, http=BoundedProtocol, log_config=None, access_log=False)
+    server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
-        wait_for(lambda: server.started)
+        wait_for(lambda: server.started or not thread.is_alive())
         with client_for(port) as client:
+            client.app = app
             yield client
     finally:
         server.should_exit = True
         thread.join()
+
+
+def samples(client):
+    """The service's metrics, by name and label values."""
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {
+        (one.name, *one.labels.values()): one.value for family in families for one in family.samples
+    }
+
+
+def events(server, message):
+    """The lines of a server's log that have this message. Every line must be JSON."""
+    lines = map(json.loads, server.log.read_text().split("\n")[:-1])
+    return [line for line in lines if line["message"].startswith(message)]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from benchmarks.data import cohort_of
+from benchmarks.formats import largest_differences
 from benchmarks.replay import replay
 from demur.risk.reference import fingerprints
 from demur.risk.series import to_grids
@@ -19,3 +20,9 @@ def test_set_b_over_http_equals_the_command_line(real_data):
     result = replay(real_data / "set-b.tar.gz", clients=16)
     assert (result.records, result.errors, result.other_differences) == (4000, 0, 0)
     assert result.largest_difference < 1e-6
+
+
+def test_a_stay_gets_one_answer_as_a_record_as_json_as_a_table_and_as_fhir(real_data):
+    differences = largest_differences(real_data, 40)
+    assert list(differences) == ["JSON", "Table", "FHIR"]
+    assert max(differences.values()) < 1e-4

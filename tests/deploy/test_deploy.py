@@ -1,28 +1,36 @@
+"""The files under `deploy/` and compose's, checked by the programs that read them."""
+
 import json
+import re
 import subprocess
 
+import kubernetes_validate
+import pytest
 import yaml
 
-from demur.api.app import create_app
-from demur.api.service import Service
+from benchmarks import servers
+from benchmarks.servers import DEPLOY, wait_for
+from demur.api.settings import Settings
+from tests import made_up
 from tests.made_up import ROOT
-from tests.programs import free_port, program, running, serving, wait_for
+from tests.programs import program, serving
 
 
-def composed(*overrides):
-    files = [f"--file={name}" for name in ("docker-compose.yml", *overrides)]
-    command = [program("docker-compose"), *files, "config", "--format", "json"]
-    return json.loads(subprocess.check_output(command, cwd=ROOT))["services"]
+def composed(*arguments):
+    command = [program("docker-compose"), "--file=docker-compose.yml", *arguments]
+    found = subprocess.check_output([*command, "config", "--format", "json"], cwd=ROOT)
+    return json.loads(found)["services"]
 
 
-def test_compose_publishes_on_loopback_and_asks_for_a_gpu_only_with_the_override():
-    services, with_gpu = composed(), composed("docker-compose.gpu.yml")["demur"]
-    assert [port["host_ip"] for one in services.values() for port in one["ports"]] == [
-        "127.0.0.1"
-    ] * 2
+def test_compose_publishes_on_loopback_and_adds_a_gpu_or_a_database_only_on_request():
+    services, more = composed(), composed("--file=docker-compose.gpu.yml", "--profile=record")
+    ports = [port["host_ip"] for one in more.values() for port in one.get("ports", ())]
+    assert (ports, more.keys() - services.keys()) == (["127.0.0.1"] * 3, {"postgres"})
     assert "deploy" not in services["demur"]
-    assert with_gpu["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
-    assert with_gpu["build"]["args"]["DEVICE"] == "cuda"
+    [gpu] = more["demur"]["deploy"]["resources"]["reservations"]["devices"]
+    assert (gpu["capabilities"], more["demur"]["build"]["args"]["DEVICE"]) == (["gpu"], "cuda")
+    passed = {name.removeprefix("DEMUR_").lower() for name in services["demur"]["environment"]}
+    assert passed - Settings.model_fields.keys() == {"pgpassword"}
 
 
 def test_the_dockerfile_passes_hadolint():
@@ -32,25 +40,75 @@ def test_the_dockerfile_passes_hadolint():
     assert (result.returncode, result.stdout) == (0, "")
 
 
-def test_prometheus_scrapes_the_service_with_the_shipped_settings(small, tmp_path):
-    prometheus, port = program("prometheus"), free_port()
-    settings = yaml.safe_load((ROOT / "deploy" / "prometheus.yml").read_text())
-    [targets] = settings["scrape_configs"][0]["static_configs"]
-    assert targets["targets"] == ["demur:8000"]  # its name in the compose network
+@pytest.mark.parametrize("overlay", ["base", "gpu"])
+def test_the_manifests_render_and_fit_the_schemas_of_kubernetes(overlay):
+    text = subprocess.check_output([program("kustomize"), "build", DEPLOY / "kubernetes" / overlay])
+    found = {one["kind"]: one for one in yaml.safe_load_all(text)}
+    for manifest in found.values():
+        kubernetes_validate.validate(manifest, "1.34", strict=True)
+    pod = found["Deployment"]["spec"]["template"]
+    [container], labels = pod["spec"]["containers"], pod["metadata"]["labels"]
+    assert found["Service"]["spec"]["selector"] == labels
+    assert found["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"] == labels
+    assert ("nvidia.com/gpu" in container["resources"]["limits"]) == (overlay == "gpu")
+    names = {one["name"].removeprefix("DEMUR_").lower() for one in container["env"]}
+    assert names <= Settings.model_fields.keys()
 
-    with serving(create_app(Service(small, 10))) as service:
-        service.post("/predict", json={})
-        targets["targets"] = [f"127.0.0.1:{service.base_url.port}"]
-        (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(settings))
-        command = [
-            prometheus,
-            f"--config.file={tmp_path / 'prometheus.yml'}",
-            f"--storage.tsdb.path={tmp_path / 'data'}",
-            f"--web.listen-address=127.0.0.1:{port}",
-        ]
-        with running(command, port, ready="/-/ready") as client:
-            query = {"query": "sum(demur_predictions_total)"}
-            [result] = wait_for(
-                lambda: client.get("/api/v1/query", params=query).json()["data"]["result"]
-            )
-    assert result["value"][1] == "1"
+
+def rules():
+    groups = yaml.safe_load((DEPLOY / "prometheus" / "alerts.yml").read_text())["groups"]
+    return [rule for group in groups for rule in group["rules"]]
+
+
+def test_each_alert_fires_when_it_should_and_has_its_paragraph():
+    cases = DEPLOY / "prometheus" / "alerts.test.yml"
+    result = subprocess.run([program("promtool"), "test", "rules", cases], capture_output=True)
+    assert result.returncode == 0, (result.stdout + result.stderr).decode()
+    checks = [
+        one
+        for test in yaml.safe_load(cases.read_text())["tests"]
+        for one in test["alert_rule_test"]
+    ]
+    alerts = {rule["alert"] for rule in rules() if "alert" in rule}
+    for fires in (True, False):
+        assert {one["alertname"] for one in checks if ("exp_alerts" in one) == fires} == alerts
+    assert (
+        set(re.findall(r"^### (\w+)", (ROOT / "docs" / "monitoring.md").read_text(), re.M))
+        == alerts
+    )
+
+
+def test_every_panel_has_data_in_a_real_prometheus_after_real_traffic(small, tmp_path):
+    program("prometheus")
+    dashboard = json.loads((DEPLOY / "grafana" / "dashboards" / "demur.json").read_text())
+    queries = [one["expr"] for panel in dashboard["panels"] for one in panel.get("targets", ())]
+    stays, died = made_up.labelled(60, 1000)
+    sent = [made_up.request(stay) | {"hourly": {"HR": [0]}} for stay in stays]
+    with (
+        serving(small, record=str(tmp_path / "record.db")) as service,
+        servers.prometheus(tmp_path, service.base_url.port) as prometheus,
+    ):
+
+        def values(query):
+            query = {"query": query.replace("$__rate_interval", "1m")}
+            found = prometheus.client.get("/api/v1/query", params=query).raise_for_status()
+            return [one for one in found.json()["data"]["result"] if one["value"][1] != "NaN"]
+
+        def all_have_data():
+            service.post("/predict/batch", json={"stays": sent})
+            queries[:] = [query for query in queries if not values(query)]
+            return not queries
+
+        service.post(
+            "/outcomes", json={"outcomes": [{"id": key, "died": died[key]} for key in died]}
+        )
+        assert len(queries) > 20
+        try:
+            wait_for(all_have_data, 60)
+        except TimeoutError:
+            pytest.fail(f"no data for {queries}")
+        # promtool's series are written by hand, so this holds their names to the service's.
+        for name in {
+            name for rule in rules() for name in re.findall(r"\bdemur_\w+(?![\w:])", rule["expr"])
+        }:
+            assert values(name), name

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.servers import Server, free_port
 from tests.made_up import EXAMPLES, ROOT
-from tests.programs import free_port, running
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("DEMUR_TEST_ALL"), reason="installs torch again: set DEMUR_TEST_ALL"
@@ -47,15 +47,20 @@ def test_the_images_commands_install_and_start_the_service(tmp_path, shipped):
     exported = f"export {final['ENV']}; env -0"
     lines = subprocess.check_output(exported, shell=True, env=environment, text=True).split("\0")
     environment = dict(line.split("=", 1) for line in lines if line)
-    environment |= {"DEMUR_HOST": "127.0.0.1", "DEMUR_PORT": str(port)}
+    environment |= {"DEMUR_HOST": "127.0.0.1", "DEMUR_PORT": str(port), "DEMUR_RECORD": "record.db"}
     command = json.loads(final["ENTRYPOINT"]) + json.loads(final["CMD"])
     check = json.loads(final["HEALTHCHECK"].partition("CMD ")[2])
     assert shutil.which("demur", path=environment["PATH"]).startswith(str(tmp_path))
 
-    with running(command, port, env=environment, cwd=tmp_path) as client:
-        answer = client.post("/predict", content=(EXAMPLES / "sepsis.json").read_bytes()).json()
+    with Server(command, port, tmp_path / "log", env=environment, cwd=tmp_path) as server:
+        answer = server.client.post(
+            "/predict", content=(EXAMPLES / "sepsis.json").read_bytes()
+        ).json()
         assert (answer["risk"], answer["model"]["version"]) == ("high", shipped.model.version)
         assert subprocess.run(check, env=environment).returncode == 0
+        assert "<main>" in server.client.get("/").text
+        assert server.client.get("/ward/main.js").is_success
+        assert "prediction_id" in answer
     assert list(Path(final["VOLUME"]).rglob("*run_groups*"))
     assert subprocess.run(check, env=environment, capture_output=True).returncode == 1
 

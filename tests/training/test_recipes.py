@@ -5,8 +5,6 @@ import pytest
 import torch
 
 from demur import InputError
-from demur.api.app import create_app
-from demur.api.service import Service
 from demur.risk.checkpoint import Checkpoint
 from demur.risk.predictor import Predictor
 from demur.training import member
@@ -44,7 +42,7 @@ def test_a_reference_network_is_trained_stored_and_served(tmp_path, name):
     train(COHORT, read_recipe(REFERENCE / f"{name}.toml", ["schedule.epochs=1"])).write(tmp_path)
     predictor = Predictor(Checkpoint.read(tmp_path), "cpu")
     request = made_up.request(made_up.stay(hours=7))
-    with serving(create_app(Service(predictor, 10))) as client:
+    with serving(predictor) as client:
         model = client.get("/model").json()
         whole = client.post("/predict?include=trajectory,drivers", json=request).json()
         cut = client.post("/predict?hours=3", json=request).json()
