@@ -27,12 +27,17 @@ class Apart:
 
     def __init__(self) -> None:
         self._pool: ProcessPoolExecutor | None = None
+        self._loop_turn = asyncio.Lock()
         self._turn = asyncio.Lock()  # so that a process that dies takes only the guilty work
 
     async def run(self, work: Callable[[], Result], size: int | None) -> Result:
         """Do `work` on `size` bytes. None is for packed input, whose size says nothing."""
         if size is not None and size <= _LOOP_BYTES:
-            return work()
+            # One in each turn of the loop. A turn accepts only one connection, so long turns would
+            # leave an overload waiting in the kernel, where nothing answers it with 503.
+            async with self._loop_turn:
+                await asyncio.sleep(0)
+                return work()
         if size is not None and size <= _THREAD_BYTES:
             return await asyncio.to_thread(work)
         async with self._turn:

@@ -1,5 +1,8 @@
 """The FastAPI app."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from fastapi import FastAPI
 from fastapi.middleware import Middleware
 from fastapi.middleware.cors import CORSMiddleware
@@ -10,7 +13,7 @@ from demur.api import openapi
 from demur.api.access import Access
 from demur.api.cds.tokens import Issuers
 from demur.api.errors import Errors, add_error_handlers
-from demur.api.intake import Intake
+from demur.api.intake import Intake, Load
 from demur.api.keys import Keys
 from demur.api.logs import Tracing
 from demur.api.routes import cds, fhir, operations, predictions, record, ward
@@ -22,6 +25,19 @@ _PREDICTION_ROUTES = ("/predict", "/predict/batch", "/predict/file", fhir.PREDIC
 def create_app(service: Service) -> FastAPI:
     """Build the app. Its pages load nothing from outside, as a hospital's network needs."""
     settings = service.settings
+    load = Load(settings.max_requests)
+
+    def sheds() -> bool:
+        """Tell a connection whether to refuse a request to `/predict`, and count it if so."""
+        if load.full:
+            service.metrics.observe_request("/predict", 503, 0)
+        return load.full
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
+        async with service.running():
+            yield {"sheds": sheds}
+
     cors = Middleware(
         CORSMiddleware,
         allow_origins=settings.cors_origins,
@@ -36,13 +52,13 @@ def create_app(service: Service) -> FastAPI:
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         generate_unique_id_function=lambda route: route.name,
-        lifespan=lambda _: service.running(),
+        lifespan=lifespan,
         middleware=[  # in the order in which a request meets them
             Middleware(Tracing, service.metrics, _PREDICTION_ROUTES),
             *([cors] if settings.cors_origins else []),
             Middleware(Errors),
             Middleware(Access, Keys(settings), Issuers(settings)),
-            Middleware(Intake, settings.max_requests),
+            Middleware(Intake, load),
         ],
     )
     for routes in (predictions, fhir, cds, record, operations):

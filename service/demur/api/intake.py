@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from fastapi import Request
 from starlette.datastructures import Headers
@@ -12,7 +13,22 @@ from demur.api.errors import RefusalError
 MAX_BODY_BYTES = 32 * 2**20
 MAX_BYTES_IN_FLIGHT = 256 * 2**20  # in one worker
 GRACE_SECONDS, MIN_BYTES_A_SECOND = 10, 2**18
+TOO_MANY = "too many requests are waiting: try again"
 _LARGE_BYTES, _KEPT_FOR_SMALL = 2**20, 64 * 2**20
+
+
+@dataclass
+class Load:
+    """The requests that one worker has taken in and not yet answered."""
+
+    most: int
+    requests: int = 0
+    full: bool = False
+
+    def add(self, change: int) -> None:
+        """Once full, stay so until whole bursts fit: what gets in and does not fit costs most."""
+        self.requests += change
+        self.full = self.requests > self.most * 3 // 4 if self.full else self.requests >= self.most
 
 
 class Intake:
@@ -22,9 +38,8 @@ class Intake:
     worker's time. A slow sender holds only the bytes that it has sent, and no place.
     """
 
-    def __init__(self, app: ASGIApp, max_requests: int) -> None:
-        self.app, self.max_requests = app, max_requests
-        self._working = 0
+    def __init__(self, app: ASGIApp, load: Load) -> None:
+        self.app, self.load = app, load
         self._bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -35,18 +50,18 @@ class Intake:
         _check_size(int(Headers(scope=scope).get("content-length", 0)))
         body = scope["state"]["body"] = await self._receive(receive)
         self._check_load()
-        self._working += 1
+        self.load.add(1)
         self._bytes += len(body)
         try:
             await self.app(scope, receive, send)
         finally:
-            self._working -= 1
+            self.load.add(-1)
             self._bytes -= len(body)
             del scope["state"]["body"]  # an idle connection keeps its last scope
 
     def _check_load(self) -> None:
-        if self._working >= self.max_requests:
-            raise RefusalError(503, "overloaded", "too many requests are waiting: try again")
+        if self.load.full:
+            raise RefusalError(503, "overloaded", TOO_MANY)
 
     async def _receive(self, receive: Receive) -> bytes:
         body, start = bytearray(), asyncio.get_running_loop().time()

@@ -2,8 +2,8 @@
 
 import json
 import logging
+import random
 import re
-import secrets
 import time
 import traceback
 from collections.abc import Collection
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 _OPAQUE = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+_RANDOM = random.Random()  # an id need not be secret, and this makes no system call
 _QUIET = ("/health/", "/metrics")  # polled all day
 _ALWAYS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
@@ -63,7 +64,9 @@ class Tracing:
             return
         # A proxy's id is kept only if it has the form of a random one, which names no patient.
         sent = Headers(scope=scope).get("x-request-id", "")
-        _request_id.set(request_id := sent if _OPAQUE.fullmatch(sent) else secrets.token_hex(16))
+        _request_id.set(
+            request_id := sent if _OPAQUE.fullmatch(sent) else _RANDOM.randbytes(16).hex()
+        )
         start = time.perf_counter()
 
         async def tracing(message: Message) -> None:
