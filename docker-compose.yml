@@ -39,7 +39,7 @@ services:
       - ALL
     security_opt:
       - no-new-privileges:true
-    stop_grace_period: 1m
+    stop_grace_period: 90s
     restart: unless-stopped
 
   prometheus:

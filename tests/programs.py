@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.servers import client_for, find, free_port, wait_for
 from demur.api.app import create_app
 from demur.api.connections import BoundedProtocol
+from demur.api.keys import Keys
 from demur.api.models import Model
 from demur.api.record.store import Store
 from demur.api.service import Service
@@ -37,7 +38,7 @@ def serving(predictor, **settings):
     if settings.record:
         Store(settings.record.get_secret_value()).prepare()
     reader = Reader(Lexicon(predictor.variables, read_site(settings.site)))
-    app, port = create_app(Service(Model(predictor, reader), settings)), free_port()
+    app, port = create_app(Service(Model(predictor, reader), settings), Keys(settings)), free_port()
     config = uvicorn.Config(app, port=port, http=BoundedProtocol, log_config=None, access_log=False)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run)

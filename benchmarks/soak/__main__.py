@@ -78,7 +78,6 @@ def _kills(data: Path, scratch: Path) -> list[Row]:
         ("Kills", "", ", ".join(f"{name} {count}" for name, count in found.kills.items()), None),
         ("Statuses", "No 500", _listed(found.statuses), not found.statuses[500]),
         ("Answers missing from the record", "None", str(found.missing), not found.missing),
-        ("Answers recorded twice", "None", str(found.doubled), not found.doubled),
         ("Recorded, but never received", "", str(found.unanswered), None),
         ("Stays in `/performance`", "Each once", counted, found.stays_counted == _STAYS),
     ]

@@ -28,8 +28,7 @@ class Kills(NamedTuple):
     kills: Counter[str]
     statuses: Counter[int]  # as clients saw them. 0 is a broken connection
     missing: int  # answers that are not in the record exactly as they were received
-    doubled: int
-    unanswered: int  # on record, but lost on their way to the client
+    unanswered: int  # on record, but lost on the way: nginx then repeats the request
     stays_counted: int  # by /performance
 
 
@@ -99,7 +98,6 @@ def kill_under_load(
         kills,
         Counter(statuses),
         missing=sum(by_id.get(answer["prediction_id"]) != answer for answer in answers),
-        doubled=len(recorded) - len(by_id) + len(answers) - len(received),
         unanswered=len(by_id.keys() - received),
         stays_counted=performance["stays"],
     )

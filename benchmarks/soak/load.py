@@ -3,10 +3,11 @@
 import asyncio
 import itertools
 import json
+import os
 import time
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -71,7 +72,7 @@ def overload(stays: Sequence[Stay], scratch: Path, seconds: float) -> Overload:
         pool.close()
         return sent / passed, answered / passed
 
-    with servers.demur(scratch, threads=1) as server:
+    with servers.demur(scratch, threads=1) as server, _own_cores(server):
         _rate(server.port, requests, 2)
         before = _rate(server.port, requests, seconds / 4)
         offered, answered = uvloop.run(flood(5 * before))
@@ -121,6 +122,19 @@ def beside_huge(stays: Sequence[Stay], scratch: Path, seconds: float) -> Beside:
 
     with servers.demur(scratch, threads=1) as server:
         return uvloop.run(run())
+
+
+@contextmanager
+def _own_cores(server: servers.Server) -> Iterator[None]:
+    """Keep the sender off the server's core, as if it were on another machine."""
+    cores = sorted(os.sched_getaffinity(0))
+    for thread in server.family()[0].threads():
+        os.sched_setaffinity(thread.id, cores[:1])
+    os.sched_setaffinity(0, cores[-1:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def _rate(port: int, requests: Sequence[bytes], seconds: float) -> float:

@@ -1,7 +1,7 @@
 # promtool test rules deploy/prometheus/alerts.test.yml
 # Each case is healthy at first, and then has its fault.
 rule_files: [alerts.yml]
-evaluation_interval: 1m
+evaluation_interval: 5m
 
 tests:
   - name: the service and its record
@@ -12,8 +12,8 @@ tests:
       - { series: 'demur_ready{job="demur", instance="b"}', values: 1x10 0x10 }
       - { series: demur_record_up, values: 1x10 0x10 }
     alert_rule_test:
-      - { eval_time: 12m, alertname: DemurDown }
-      - eval_time: 15m
+      - { eval_time: 10m, alertname: DemurDown }
+      - eval_time: 20m
         alertname: DemurDown
         exp_alerts:
           - exp_labels: { severity: critical, job: demur, instance: a }
@@ -26,7 +26,7 @@ tests:
           - exp_labels: { severity: critical, job: demur }
             exp_annotations: *down
       - { eval_time: 10m, alertname: DemurRecordDown }
-      - eval_time: 15m
+      - eval_time: 20m
         alertname: DemurRecordDown
         exp_alerts:
           - exp_labels: { severity: critical }
@@ -35,9 +35,9 @@ tests:
   - name: errors, shedding and latency
     interval: 1m
     input_series:
-      - { series: 'demur_requests_total{status="200"}', values: 0+1000x41 }
-      - { series: 'demur_requests_total{status="500"}', values: 0+10x20 200+100x20 }
-      - { series: 'demur_requests_total{status="503"}', values: 0+5x20 100+100x20 }
+      - { series: 'demur_requests_total{route="/predict", status="200"}', values: 0+1000x41 }
+      - { series: 'demur_requests_total{route="/predict", status="500"}', values: 0+10x20 200+100x20 }
+      - { series: 'demur_requests_total{route="/predict", status="503"}', values: 0+5x20 100+100x20 }
       - { series: 'demur_request_duration_seconds_bucket{le="2.5"}', values: 0+99x20 1980+80x20 }
       - { series: 'demur_request_duration_seconds_bucket{le="5.0"}', values: 0+100x41 }
       - { series: 'demur_request_duration_seconds_bucket{le="+Inf"}', values: 0+100x41 }
@@ -48,8 +48,8 @@ tests:
       - eval_time: 40m
         alertname: DemurErrors
         exp_alerts:
-          - exp_labels: { severity: critical, status: "500" }
-            exp_annotations: { summary: Over 5% of prediction requests get status 500. }
+          - exp_labels: { severity: critical, route: /predict, status: "500" }
+            exp_annotations: { summary: Over 5% of requests to /predict get status 500. }
       - eval_time: 40m
         alertname: DemurShedding
         exp_alerts:

@@ -11,13 +11,13 @@ groups:
 
       - alert: DemurErrors
         expr: |
-          sum by (status) (rate(demur_requests_total{status!~"200|503"}[5m]))
-            / scalar(sum(rate(demur_requests_total[5m])))
+          sum by (route, status) (rate(demur_requests_total{status!~"200|503"}[15m]))
+            / on (route) group_left () sum by (route) (rate(demur_requests_total[15m]))
           > 0.05
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: Over 5% of prediction requests get status {{ $labels.status }}.
+          summary: Over 5% of requests to {{ $labels.route }} get status {{ $labels.status }}.
 
       - alert: DemurSlow
         expr: histogram_quantile(0.95, sum by (le) (rate(demur_request_duration_seconds_bucket[5m]))) > 2.5

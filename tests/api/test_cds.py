@@ -158,6 +158,9 @@ def test_no_observations_is_a_deferral_and_no_icu_is_no_card(call, ehr):
     left = visit | {"period": visit["period"] | {"end": exports.time_of(49, ADMITTED)}}
     for changes in ({"location": []}, {"location": [left]}, {"status": "finished"}):
         assert call({"encounters": exports.bundled(ENCOUNTER | changes)}).json() == {"cards": []}
+    assert call(WHOLE | {"patient": PATIENT | {"deceasedBoolean": True}}).json() == {"cards": []}
+    for changes in ({"location": [visit | {"period": {}}]}, {"serviceType": []}):
+        assert call({"encounters": exports.bundled(ENCOUNTER | changes)}).status_code == 412
     assert (call({"encounters": None}).json(), ehr.asked) == ({"cards": []}, [])
 
 

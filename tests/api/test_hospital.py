@@ -33,7 +33,7 @@ def test_files_in_a_form_or_as_the_body(client, shipped):
     expected = [shipped.predict(stay, hours=24).mortality_probability for stay in STAYS]
     parts = [exports.as_csv(rows), "\xff", exports.as_csv(patients)]
     form = [("file", (f"{at}.csv", part.encode())) for at, part in enumerate(parts)]
-    *scored, bad = client.post("/predict/file?hours=24", files=form).json()["results"]
+    bad, *scored = client.post("/predict/file?hours=24", files=form).json()["results"]
     whole = client.post("/predict/file?hours=24", content=workbook(rows, patients)).json()
     assert (bad["id"], list(bad)) == ("1.csv", ["id", "error"])
     for results in (scored, whole["results"]):
@@ -129,6 +129,12 @@ def test_a_deferred_assessment_has_reasons_and_no_figure(client):
         ({"json": exports.bundled()}, 422, "admission is not known"),
         ({"json": exports.bundled() | {"link": [{"relation": "next"}]}}, 422, "data are missing"),
         ({"json": exports.parameters_of({}, admitted_at="2030-01-01")}, 422, "time of day"),
+        ({"json": exports.bundled() | {"total": 900}}, 422, "shorter than its `total`"),
+        (
+            {"json": exports.bundled() | {"entry": [{"response": {"status": "500"}}]}},
+            422,
+            "an error",
+        ),
         ({"json": {"resourceType": "Patient"}}, 422, "must be a FHIR Bundle"),
         ({"json": {}, "params": {"hours": -1}}, 422, "query.hours"),
         ({"content": "{"}, 422, "invalid JSON"),

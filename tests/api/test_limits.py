@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 
+import psutil
 import pytest
 
 import demur
@@ -54,14 +55,27 @@ def test_a_large_body_is_refused_before_it_ends(client):
         (HEAD, [None]),
         (HEAD + b"Content-Length: 9\r\n\r\n{", [408]),
         (HEAD + b"Padding: " + b"x" * 2**20, [400, None]),
+        (HEAD + b"Padding: " + b"x" * 2**16 + b"\r\n\r\n", [400, None]),
+        (HEAD + b"Transfer-Encoding: chunked\r\n\r\n0\r\n" + b"a: b\r\n" * 2**18, [400, None]),
     ],
-    ids=["silent", "slow headers", "slow body", "endless header"],
+    ids=["silent", "slow headers", "slow body", "endless header", "large header", "trailers"],
 )
 def test_a_sender_that_never_finishes(client, monkeypatch, data, statuses):
-    monkeypatch.setattr(connections, "HEAD_SECONDS", 0.3 if len(data) < 50 else 600)
-    monkeypatch.setattr(intake, "GRACE_SECONDS", 0.3)
+    seconds = 0.3 if len(data) < 100 else 600
+    monkeypatch.setattr(connections, "HEAD_SECONDS", seconds)
+    monkeypatch.setattr(intake, "GRACE_SECONDS", seconds)
     with sending(client, data) as connection:
         assert reply(connection) in statuses
+
+
+def test_a_client_that_never_reads_is_dropped(client, monkeypatch):
+    monkeypatch.setattr(connections, "HEAD_SECONDS", 0.3)
+    monkeypatch.setattr(connections, "TRANSFER_SECONDS", 0.3)
+    large = b"GET /static-offline-docs/swagger-ui-bundle.js HTTP/1.1\r\nHost: x\r\n\r\n"
+    with sending(client, 30 * large) as connection:
+        port, held = connection.getsockname()[1], psutil.Process().net_connections
+        assert reply(connection) == 200
+        assert wait_for(lambda: all(one.raddr[1:] != (port,) for one in held()), 30)
 
 
 def test_large_bodies_in_flight_leave_room_for_small_ones(client, monkeypatch):

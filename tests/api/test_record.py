@@ -1,9 +1,9 @@
 import csv
 import json
-import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -64,6 +64,8 @@ def test_an_answer_is_on_record_when_it_arrives(small, target, run):
     assert rows[0]["id"] == "'=1+1\\x00'; DROP TABLE stays;' --"
     lines = run("export", "--record", target, "--format", "jsonl").out.splitlines()
     assert json.loads(lines[0])["answer"] == answer
+    east = found.time.astimezone(timezone(timedelta(hours=9))).isoformat(timespec="seconds")
+    assert len(run("export", "--record", target, "--since", east).out.splitlines()) == 4
     assert run("export", "--record", target, "--format", "jsonl", "--since", "2999-01-01").out == ""
 
 
@@ -78,6 +80,7 @@ def test_a_stay_counts_once_however_often_it_was_scored(small, target):
 
         final = list(pool.map(score, (12, 48, 48, 24)))[1][:30]
         score(6)
+        client.post("/predict", json={"id": stays[0].id, "hours": 48})  # as from a broken feed
         [before] = client.get("/performance").json()["versions"]
         assert (before["awaiting_outcome"], before["auroc"]) == (40, None)
 
@@ -100,7 +103,7 @@ def test_a_stay_counts_once_however_often_it_was_scored(small, target):
     missed = sum(dead and one["risk"] == "low" for dead, one in zip(deaths, final, strict=True))
     assert found["deferral"]["deaths_called_low"] == missed
     assert gauges["demur_live_auroc", small.model.version] == found["auroc"]
-    assert gauges["demur_mortality_probability_count",] == 200
+    assert gauges["demur_mortality_probability_count",] == 201
 
 
 def test_retention_deletes_only_what_is_old(small, target):
@@ -123,18 +126,19 @@ def test_retention_deletes_only_what_is_old(small, target):
         assert wait_for(lambda: not store.judged())
 
 
-def test_a_locked_record_refuses_answers_and_recovers(small, tmp_path, monkeypatch):
+def test_a_locked_record_refuses_answers_and_recovers(small, target, monkeypatch):
     monkeypatch.setattr(database, "WAIT_SECONDS", 0.1)
-    with serving(small, record=str(tmp_path / "record.db")) as client:
-        (holder := sqlite3.connect(tmp_path / "record.db")).execute("BEGIN IMMEDIATE")
-        refusal = client.post("/predict", json={})
-        assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
-        assert samples(client)["demur_record_up",] == 0
-        holder.close()
+    lock = "LOCK TABLE predictions IN SHARE MODE" if "://" in target else "BEGIN IMMEDIATE"
+    with serving(small, record=target) as client:
+        with database.connect(target).begin() as holder:
+            holder.exec_driver_sql(lock)
+            assert samples(client)["demur_record_up",] == 0
+            refusal = client.post("/predict", json={})
+            assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
         assert client.post("/predict", json={}).is_success
         found = samples(client)
     assert (found["demur_record_up",], found["demur_predictions_total", "deferred"]) == (1, 1)
-    assert (tmp_path / "record.db").stat().st_mode & 0o077 == 0
+    assert "://" in target or Path(target).stat().st_mode & 0o077 == 0
 
 
 def test_a_database_that_hangs_gets_503_too(small, postgresql, monkeypatch):
@@ -160,4 +164,6 @@ def test_without_a_record(small, run, tmp_path):
         assert "prediction_id" not in client.post("/predict", json={}).json()
         assert "--record" in client.get("/performance").text
     assert "there is no record" in run("export", "--record", tmp_path / "none.db").err
+    (tmp_path / "other.db").touch()
+    assert "this is no record" in run("export", "--record", tmp_path / "other.db").err
     assert "SQLite file's path" in run("export", "--record", "mysql://a:secret@127.0.0.1/x").err

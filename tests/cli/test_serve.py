@@ -87,10 +87,16 @@ def test_two_workers_through_a_reload_a_refusal_and_a_restart(small_model, damag
         wait_for(lambda: len(served()) == 5)
         with client_for(server.port) as client:
             metrics = samples(client)
+            assert client.post("/predict/file", content="{}").is_success  # which starts a reader
         workers = server.family()[1:]
-        server.process.kill()
+        server.process.kill()  # the workers then send themselves SIGTERM
         wait_for(lambda: not any(map(servers.is_alive, workers)))
 
+    assert (
+        len(events(server, "Application shutdown complete"))
+        == len(events(server, "Lame duck"))
+        == 2
+    )
     assert (served()[-1], "weights.safetensors is damaged" in refusal["message"]) == (new, True)
     assert {tuple({one["model"]["version"] for one in batch}) for batch in batches} == {
         (old,),
@@ -193,7 +199,7 @@ def test_one_worker_with_tls_a_clean_log_a_watched_model_and_sigterm(
         (["--host", "::"], "is not loopback"),
         (["--api-keys-file", "absent"], "absent: No such file"),
         (["--tls-cert", made_up.ROOT / "LICENSE"], "PEM"),
-        (["--cors-origins", "*"], "cors_origins"),
+        (["--cors-origins", "*"], "with no path"),
         (["--retention-days", "30"], "--retention-days needs --record"),
         (["--record", made_up.ROOT / "LICENSE" / "record.db"], "cannot be opened"),
     ],

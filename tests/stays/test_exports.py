@@ -16,6 +16,7 @@ from demur.stays.numbers import read_numbers
 from demur.stays.outcomes import Outcome, read_outcomes
 from demur.stays.reader import Reader
 from demur.stays.site import Site
+from demur.stays.stay import Failure
 from tests.made_up import VARIABLES
 
 LONG = """\
@@ -82,7 +83,7 @@ def parquet(table):
         lambda text: text.replace(",", " , "),
         lambda text: "Export, of stays\n\n" + text.replace("\n", "\n,,\n"),
         lambda text: text.replace("\n", ",,\n"),
-        lambda text: text + text.splitlines()[0],
+        lambda text: text + text.splitlines()[0] + "\nTotal,3.75,,158",
         lambda text: text.replace("our,", "OUR,").replace("0.5", "00:30"),
         lambda text: '"' + text.strip().replace(",", '","').replace("\n", '"\n"') + '"',
         lambda text: gzip.compress(text.encode()),
@@ -119,7 +120,8 @@ def test_patients_on_a_second_sheet_in_parquet_or_in_a_folder(tmp_path):
     (tmp_path / "patients.csv").write_text(PATIENTS)
     (tmp_path / "values.csv").write_text(TIMED)
     assert list(read_stays(tmp_path, patients=tmp_path / "patients.csv")) == [A, B]
-    assert "--patients" in next(read_entries([tmp_path])).error
+    assert list(read_stays(tmp_path)) == [A, B]
+    assert "no column of times" in next(read_entries([tmp_path / "patients.csv"])).error
 
 
 def test_single_precision_and_a_date_beside_a_time():
@@ -170,18 +172,25 @@ def test_a_bad_row_fails_its_own_stay_alone(row, cause):
     ("tables", "cause"),
     [
         ([LONG + ",3,HR,80,,,\n"], "line 5 names no stay"),
-        ([TIMED, PATIENTS + "b,2030-01-12 23:30,46,m\n"], "line 4: `age` differs"),
+        ([TIMED, PATIENTS + "b,2030-01-12 23:30,47,m\n"], "line 4: `age` differs"),
         ([TIMED.replace("00:30", "00:30Z"), PATIENTS], "mixes times with and without an offset"),
         ([TIMED.replace("2030-01-13 00:30", "00:30"), PATIENTS], "could be a time of day"),
         ([TIMED.replace(" 00:30", ""), PATIENTS], "no time of day"),
         (["Fall,Time,Parameter,Value\n1,01:00,HR,80\n2,01:00,HR,90\n"], "needs a column `stay`"),
         (["stay,hour,what,value\na,1,HR,80\n"], "none for the variable"),
+        (["stay,date,hour,HR\na,2030-01-01,21,80\n"], "could be an hour of that date"),
+        (["stay,day,time,HR\na,2,08:00,80\n"], "is not a date"),
+        (["stay,timestamp,hour,HR\na,2030-01-01 21:00,21,80\n"], "two columns of times"),
+        (["stay,admitted_at,time,HR\na,24/03/05 08:00,24/03/06 09:00,80\n"], "is a year from"),
+        (["stay,hour,sex,HR\na,1,f,80\na,2,female,80\na,3,m,80\n"], "line 4: `sex` differs"),
+        (["stay,hour,Temp\n,,degF\na,1,99\n"], "line 2 holds units"),
+        (["stay,hour,HR,K\na,1,80,4\nstay,hour,K,HR\nb,1,4,80\n"], "a second header"),
         ([b"PAR1" + bytes(50)], "damaged"),
         ([b"PK\x03\x04" + bytes(50)], "damaged"),
     ],
 )
 def test_what_would_be_misread_gets_a_message(tables, cause):
-    assert cause in read(*tables)[-1].error
+    assert cause in next(one.error for one in read(*tables) if isinstance(one, Failure))
 
 
 @pytest.mark.parametrize(
@@ -272,3 +281,34 @@ def test_one_site_map_serves_tables_json_and_outcomes(tmp_path):
 def test_a_site_map_that_the_model_cannot_use(site, cause):
     with pytest.raises(InputError, match=cause):
         Lexicon(site=Site(**site)).checked()
+
+
+def test_a_stays_rows_may_lie_in_several_tables():
+    header, *lines = LONG.splitlines(keepends=True)
+    assert read(header + "".join(lines[:2]), "stay,hour,Temp (degF)\na,2.25,99.5\n") == [A, B]
+
+
+def test_two_stray_quotes_swallow_no_row_and_a_note_may_span_lines():
+    table = 'stay,hour,HR,note\na,1,80,"x\nb,1,99,\nb,2,90,5"\nc,1,70,"one\ntwo"\n'
+    failure, *others = read(table, ignore=["note"])
+    assert (failure.id, [len(one.observations) for one in others]) == ("a", [2, 1])
+
+
+def test_units_that_a_table_states_are_used():
+    patients = "stay,hours (days),weight,weight unit,admitted_at,dob\n"
+    patients += "a,1.5,200,lb,2030-01-01 08:00,15.03.45\n"
+    values = "stay,time,Lac (mg/dL),WBC [G/L],Poids\na,2030-01-01 24:00,18,9,80\n"
+    named = {"Lac (mg/dL)": {"name": "Lactate", "unit": "mmol/L"}, "Poids": "Weight"}
+    [stay] = read(values, patients, variables=named, columns={"weight": "Poids"})
+    assert (stay.hours, stay.patient) == (36, Patient(age=84, weight=90.718474))
+    series = clean(stay, VARIABLES).series
+    assert series.value[series.hour == 16].tolist() == [1.99818, 9, 80]
+    short = "stay,admitted_at,time,HR\na,24/03/05 08:00,24/03/06 09:00,80\n"
+    assert read(short, date_order="year-first")[0].observations[0].hour == 25
+
+
+def test_a_local_code_spelt_as_a_variable_leaves_a_challenge_record_alone():
+    site = {"variables": {"MG": {"name": "Mg", "unit": "mmol/L"}}}
+    record, sent = read("Time,Parameter,Value\n01:00,Mg,2\n", '{"hourly": {"Mg": [2]}}', **site)
+    assert (record.observations[0].unit, record.notices) == ("mg/dL", ())
+    assert (sent.observations[0].unit, sent.notices[0].code) == ("mmol/L", "unit_assumed")

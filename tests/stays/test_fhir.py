@@ -63,6 +63,12 @@ SCORES = [result(code, valueInteger=3) for code in PARTS]
             ([observation(HR, 80, status=one)], skipped("status"))
             for one in ("registered", "cancelled", "entered-in-error")
         ),
+        ([observation(HR, 80, resourceType="OBSERVATION"), {}], skipped("form")),
+        ([observation(HR, 9, id="1"), observation(HR, 80, id="1")], (PULSE[0], skipped("id")[1])),
+        (
+            [observation("3141-9", 70, "kg", effectiveDateTime="2020-01-31")],
+            ({}, {("no_time", "Weight")}),
+        ),
         ([observation(HR, 80, focus=[{"display": "fetus"}])], skipped("focus")),
         ([observation(HR, 80, subject={"reference": "Device/1"})], skipped("subject")),
         ([observation(HR, 80, modifierExtension=[{"url": "x"}])], skipped("modifierExtension")),
@@ -192,6 +198,16 @@ LAST_MONTH = {"start": "2029-12-01T00:00:00Z", "end": "2029-12-03T00:00:00Z"}
 def test_admission_is_to_the_icu_and_its_source_is_told(resources, hour, source):
     values, notices = read(bundled(*resources, observation(HR, 80)), wards={"unit 4": "other"})
     assert (values, notices) == ({"HR": [(hour, 80)]}, {("admission_time", source)})
+
+
+def test_an_earlier_stay_is_kept_apart_from_a_later_one():
+    days = [{"start": f"2030-01-0{day}T00:00:00Z"} for day in (1, 2)]
+    visits = encounter((ICU, days[0]), ({"display": "Ward 1"}, days[1]), (ICU, {"start": START}))
+    visits["location"][0]["status"] = "completed"
+    lexicon = Lexicon(site=Site(wards={"unit 4": "other"}))
+    assert read_case(bundled(visits), lexicon).context.admitted.day == 31
+    earlier = parameters_of(bundled(visits), admitted_at=days[0]["start"])
+    assert read_case(earlier, lexicon).stay.hours == 24
 
 
 def test_admission_is_never_guessed():

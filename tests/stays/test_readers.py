@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from benchmarks import exports
 from demur import InputError
-from demur.api.cds.calls import parse_call, parse_feedback
+from demur.api.cds.calls import UnavailableError, parse_call, parse_feedback
 from demur.api.parsing import parse_upload
 from demur.api.record.outcomes import parse_outcomes
 from demur.stays.lexicon import Lexicon
@@ -160,7 +160,7 @@ def test_json_with_some_values_changed(name, data):
     for _ in range(data.draw(st.integers(1, 3))):
         node, key = found[data.draw(st.integers(0, len(found) - 1))]
         node[key] = data.draw(_ANY)
-    with suppress(InputError):
+    with suppress(InputError, UnavailableError):
         read(json.dumps(document).encode())
 
 

@@ -54,7 +54,7 @@ class Apart:
 
     def close(self) -> None:
         if self._pool:
-            self._pool.shutdown(wait=False)
+            self._pool.shutdown()
         self._pool = None
 
     def _started(self) -> ProcessPoolExecutor:

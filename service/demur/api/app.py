@@ -19,10 +19,10 @@ from demur.api.logs import Tracing
 from demur.api.routes import cds, fhir, operations, predictions, record, ward
 from demur.api.service import Service
 
-_PREDICTION_ROUTES = ("/predict", "/predict/batch", "/predict/file", fhir.PREDICT, cds.CALL)
+_COUNTED = ("/predict", "/predict/batch", "/predict/file", fhir.PREDICT, cds.CALL, "/outcomes")
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, keys: Keys) -> FastAPI:
     """Build the app. Its pages load nothing from outside, as a hospital's network needs."""
     settings = service.settings
     load = Load(settings.max_requests)
@@ -54,10 +54,10 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
         middleware=[  # in the order in which a request meets them
-            Middleware(Tracing, service.metrics, _PREDICTION_ROUTES),
+            Middleware(Tracing, service.metrics, _COUNTED),
             *([cors] if settings.cors_origins else []),
             Middleware(Errors),
-            Middleware(Access, Keys(settings), Issuers(settings)),
+            Middleware(Access, keys, Issuers(settings)),
             Middleware(Intake, load),
         ],
     )

@@ -25,13 +25,14 @@ _NEEDS_THE_APP = {b"origin", b"expect"}
 class BoundedProtocol(HttpToolsProtocol):
     """Drops a connection that passes a limit. The clock stops while the service works.
 
-    A refusal by the app costs a fifth of an answer, which at five times the capacity leaves
-    little for answers. So `/predict` is refused here, where it costs a quarter of that.
+    Refusals by the app would take most of the time at five times the capacity. So a full worker
+    refuses `/predict` here, with fixed bytes, and before it looks at a key.
     """
 
     _timer: asyncio.TimerHandle | None = None
     _limit = math.inf  # on the loop's clock
-    _head_bytes: int | None = 0  # None within a body
+    _reading_limit = math.inf  # for a client that has stopped taking an answer
+    _since_body = 0  # bytes of headers or trailers
     _shedding = _keep_alive = False
     _refusal: asyncio.TimerHandle | None = None
 
@@ -46,11 +47,18 @@ class BoundedProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
+        self._since_body += len(data)
         super().data_received(data)
-        if (self._head_bytes or 0) > MAX_HEAD_BYTES and not self.transport.is_closing():
+        if self._since_body > MAX_HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response("The headers are too large.")
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._reading_limit = self.loop.time() + TRANSFER_SECONDS
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._reading_limit = math.inf
 
     def on_message_begin(self) -> None:
         if self._refusal:  # a request that follows without waiting must not overtake it
@@ -59,18 +67,21 @@ class BoundedProtocol(HttpToolsProtocol):
         self._allow(HEAD_SECONDS)
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
+        self._since_body = 0
+        if len(self.url) + sum(len(value) for _, value in self.headers) > MAX_HEAD_BYTES:
+            raise ValueError("the headers are too large")  # which the parser turns into a 400
         self._allow(TRANSFER_SECONDS)
         self._shedding = self._may_shed() and self.app_state["sheds"]()
         if not self._shedding:
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
+        self._since_body = 0
         if not self._shedding:
             super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._head_bytes = 0
+        self._since_body = 0
         if self._shedding:
             self._keep_alive = self.parser.should_keep_alive()
             # Clients that retry at once are slowed by this, and refusals leave together.
@@ -97,6 +108,7 @@ class BoundedProtocol(HttpToolsProtocol):
         """Is the fixed refusal all that this request needs, and its turn to be answered?"""
         return (
             self.url.partition(b"?")[0] == b"/predict"
+            and self.parser.get_method() == b"POST"
             and (self.cycle is None or self.cycle.response_complete)
             and not self.flow.write_paused
             and _NEEDS_THE_APP.isdisjoint(name for name, _ in self.headers)
@@ -119,7 +131,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def _check(self) -> None:
         """Look at the limit now and then, which costs less than a timer for each change of it."""
-        if (left := self._limit - self.loop.time()) <= 0:
+        if (left := min(self._limit, self._reading_limit) - self.loop.time()) <= 0:
             self.transport.abort()
         else:
             self._timer = self.loop.call_later(min(left, HEAD_SECONDS), self._check)

@@ -53,7 +53,7 @@ def start_logging() -> None:
 
 
 class Tracing:
-    """Middleware that gives a request its id and its line, and counts those for predictions."""
+    """Middleware that gives a request its id and its line, and counts those to some routes."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics, counted: Collection[str]) -> None:
         self.app, self.metrics, self.counted = app, metrics, counted

@@ -39,8 +39,10 @@ class Metrics:
         self._aleatoric = histogram("aleatoric_variance", "Of each answer", ALEATORIC_EDGES)
         self._epistemic = histogram("epistemic_variance", "Of each answer", EPISTEMIC_EDGES)
         self.batch_size = histogram("batch_size", "Stays scored together", _STAYS)
-        self._duration = histogram("request_duration_seconds", "Of prediction requests", _SECONDS)
-        self._requests = counter("requests", "Prediction requests", "route", "status")
+        self._duration = histogram("request_duration_seconds", "Of the counted requests", _SECONDS)
+        self._requests = counter(
+            "requests", "For predictions, and with outcomes", "route", "status"
+        )
         self._predictions = counter("predictions", "Answers: low, high or deferred", "risk")
         self._deferrals = counter("deferrals", "Reasons given for deferring", "reason")
         self._present = counter("variable_present", "Stays with a usable value", "variable")

@@ -28,9 +28,10 @@ class Model(NamedTuple):
 
 def load_model(settings: Settings, folder: Path | None) -> Model:
     overrides = settings.model_dump(include=set(Overrides.model_fields))
-    folder = folder and folder.resolve()  # a link may move while the files are read
+    # Links may move while the files are read.
+    folder, site = (path and path.resolve() for path in (folder, settings.site))
     predictor = load(folder, device=settings.device, draws=settings.draws, **overrides)
-    lexicon = Lexicon(predictor.variables, read_site(settings.site)).checked()
+    lexicon = Lexicon(predictor.variables, read_site(site)).checked()
     return Model(predictor, Reader(lexicon))
 
 

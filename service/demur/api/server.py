@@ -41,12 +41,15 @@ def serve(settings: Settings) -> None:
     start_logging()
     watch = Watch(settings.model or shipped_folder(), settings.watch_model)
     signal.signal(signal.SIGHUP, watch.ask)
-    _check_access(settings)
+    keys = Keys(settings)  # read once, so that a worker that restarts has those of the others
+    _check_access(settings, keys)
     if settings.record:
         Store(settings.record.get_secret_value()).prepare()
 
     if settings.workers == 1:
-        app = _app(settings, watch)
+        # uvicorn raises the signal again once it has drained, which would read as a failure.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        app = _app(settings, keys, watch)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(_config(settings, lambda: app)).run()
         return
@@ -54,13 +57,13 @@ def serve(settings: Settings) -> None:
         os.environ[SHARED_FOLDER] = folder
         shelf = Shelf(Path(folder), settings)
         shelf.stock(watch.folder)
-        config = _config(settings, partial(_worker_app, shelf.settings, shelf.model))
+        config = _config(settings, partial(_worker_app, shelf.settings, keys, shelf.model))
         Supervisor(config, watch, shelf).run()
 
 
-def _check_access(settings: Settings) -> None:
+def _check_access(settings: Settings, keys: Keys) -> None:
     Issuers(settings)
-    if not Keys(settings) and not settings.allow_no_keys and not _is_loopback(settings.host):
+    if not keys and not settings.allow_no_keys and not _is_loopback(settings.host):
         raise InputError(
             f"{settings.host} is not loopback, so anyone who reaches it could use the service. "
             "Set DEMUR_API_KEYS or --api-keys-file, or else --allow-no-keys"
@@ -102,15 +105,13 @@ def _config(settings: Settings, factory: Callable[[], FastAPI]) -> uvicorn.Confi
     )
 
 
-def _worker_app(settings: Settings, model: Path) -> FastAPI:
+def _worker_app(settings: Settings, keys: Keys, model: Path) -> FastAPI:
     start_logging()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the supervisor's business
     end_with_parent(signal.SIGTERM)
-    return _app(settings, Watch(model, _SHELF_SECONDS))
+    return _app(settings, keys, Watch(model, _SHELF_SECONDS))
 
 
-def _app(settings: Settings, watch: Watch) -> FastAPI:
-    # uvicorn raises the signal again once it has drained, which would skip Python's clean-up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+def _app(settings: Settings, keys: Keys, watch: Watch) -> FastAPI:
     torch.set_num_threads(settings.threads or max(1, usable_cores() // settings.workers))
-    return create_app(Service(load_model(settings, watch.folder), settings, watch))
+    return create_app(Service(load_model(settings, watch.folder), settings, watch), keys)

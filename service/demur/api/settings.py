@@ -1,15 +1,27 @@
 """What an operator can set. Each field is a `DEMUR_*` variable, and all but the keys an option."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, FilePath, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from demur.risk.deferral import Overrides
 from demur.risk.prediction import split_list
 
-_ORIGIN, _URL = r"^https?://[^/\s*]+$", r"^https?://[^/\s?#@]+(/[^\s?#]*)?$"
+
+def _shaped(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must have the form {example}")
+        return text
+
+    return AfterValidator(check)
+
+
+_Origin = Annotated[str, _shaped(r"https?://[^/\s*]+", "https://board.example, with no path")]
+_Url = Annotated[str, _shaped(r"https?://[^/\s?#@]+(/[^\s?#]*)?", "https://host.example/path")]
 _commas = BeforeValidator(lambda sent: split_list([sent] if isinstance(sent, str) else sent))
 
 
@@ -35,11 +47,11 @@ class Settings(BaseSettings, Overrides):
     allow_no_keys: bool = False
     tls_cert: FilePath | None = None
     tls_key: FilePath | None = None
-    cors_origins: Annotated[list[Annotated[str, Field(pattern=_ORIGIN)]], NoDecode, _commas] = []
+    cors_origins: Annotated[list[_Origin], NoDecode, _commas] = []
 
     cds_issuers: Annotated[list[str], NoDecode, _commas] = []  # each ISSUER=FILE
-    public_url: str | None = Field(None, pattern=_URL)
-    fhir_servers: Annotated[list[Annotated[str, Field(pattern=_URL)]], NoDecode, _commas] = []
+    public_url: _Url | None = None
+    fhir_servers: Annotated[list[_Url], NoDecode, _commas] = []
 
     record: SecretStr | None = None  # a URL may hold a password
     retention_days: float | None = Field(None, gt=0, le=36500)

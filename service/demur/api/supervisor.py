@@ -56,6 +56,11 @@ class Supervisor(Multiprocess):
         super().__init__(config, [config.bind_socket()])
         self._watch, self._shelf = watch, shelf
 
+    def keep_subprocess_alive(self) -> None:
+        for worker in self.processes:  # or a ping to a worker as it dies waits out its whole limit
+            worker.child_conn.close()
+        super().keep_subprocess_alive()
+
     def handle_hup(self) -> None:
         self._watch.ask()
 

@@ -10,7 +10,9 @@ from demur.cli.options import setting
 
 def export(
     record: Annotated[str, setting("RECORD", "A SQLite path or a PostgreSQL URL.", metavar="URL")],
-    since: Annotated[datetime | None, Option(help="Only from this time on, in UTC.")] = None,
+    since: Annotated[
+        datetime | None, Option(help="Only from this time on. UTC unless it has an offset.")
+    ] = None,
     format: Annotated[Literal["csv", "jsonl"], Option(help="jsonl has every field.")] = "csv",
 ) -> None:
     """Write out the record: each prediction, with its stay's outcome where that is known."""
@@ -19,8 +21,8 @@ def export(
     from demur.risk.prediction import Prediction
 
     store = Store(record)
-    store.prepare(create=False)
-    found = store.export(since and since.replace(tzinfo=UTC))
+    store.prepare(change=False)
+    found = store.export(since and since.replace(tzinfo=since.tzinfo or UTC).astimezone(UTC))
     if format == "jsonl":
         write_jsonl(found)
         return

@@ -16,6 +16,15 @@ from demur.stays.variables import Variable
 
 _COMMON = 0.5  # of training stays: the model will miss such a variable
 _MOST_EXAMPLES = 6
+_STUB = [
+    "[columns]",
+    'stay = "?"',
+    'time = "?"',
+    'variable = "?"  # these three only where each row holds one value',
+    'value = "?"',
+    'unit = "?"',
+    'admitted_at = "?"  # to the ICU, where times are timestamps',
+]
 _CAUSES = {
     "impossible_value": "impossible",
     "unknown_unit": "unknown unit",
@@ -41,6 +50,8 @@ def show(survey: Survey, most_unmapped: int) -> None:
     section(
         "Not read", [one.error for one in survey.failures] + [f"and {more:,} more"] * bool(more)
     )
+    if any("no header row" in one.error for one in survey.failures):
+        section("To name the columns, put your own headings in a file for --site", _STUB)
     if not count:
         return
     sent = [one for one in survey.variables if _was_sent(survey, one)]

@@ -1,5 +1,6 @@
 """`demur serve`"""
 
+import signal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -79,6 +80,8 @@ def serve(
     unfamiliar_threshold: options.Unfamiliar = None,
 ) -> None:
     """Run the HTTP service. SIGHUP makes it load the model and the site map again."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is a model to load again
+
     from demur.api.settings import Settings
 
     with refusing():

@@ -130,7 +130,9 @@ def reserve(folder: Path) -> None:
     """Make sure that a checkpoint can go into `folder`, before the work of making one."""
     with _blaming(folder):
         if any((folder / name).exists() for name in (MANIFEST, *ARRAYS)):
-            raise CheckpointError("already holds a checkpoint: choose another folder")
+            raise CheckpointError(
+                "already holds a checkpoint, or part of one: choose another folder"
+            )
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryDirectory(dir=folder, prefix=".").cleanup()
 

@@ -10,7 +10,7 @@ from demur.errors import InputError
 from demur.stays.notices import HOURS_ASSUMED, HOURS_CAPPED, DropCode, Notice, notices_for
 from demur.stays.readings import Readings, runs
 from demur.stays.sieve import Columns, Sieve, columns_of, joined
-from demur.stays.stay import WINDOW_HOURS, Observation, Patient, Stay
+from demur.stays.stay import FIELDS, WINDOW_HOURS, Observation, Patient, Stay
 from demur.stays.variables import Variables
 
 _FILLS = {"Weight": "AdmissionWeight"}  # a series whose first value stands in for a patient field
@@ -81,14 +81,9 @@ def clean(stay: Stay, variables: Variables, cut: float | None = None) -> CleanSt
 
 
 def _as_observations(patient: Patient, variables: Variables) -> list[Observation]:
-    fields = {
-        "Age": patient.age,
-        "Gender": None if patient.sex == "unknown" else patient.sex,
-        "ICUType": patient.icu_type,
-        "Height": patient.height,
-        "AdmissionWeight": patient.weight,
-    }
-    return [Observation(0, *item) for item in fields.items() if variables.find(item[0]) is not None]
+    known = (name for name in FIELDS if variables.find(name) is not None)
+    fields = (Observation(0, name, getattr(patient, FIELDS[name])) for name in known)
+    return [one for one in fields if one.value != "unknown"]
 
 
 def _one_for_each_instant(columns: Columns, variables: Variables) -> Readings:

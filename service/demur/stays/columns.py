@@ -14,7 +14,7 @@ from demur.stays.table import key_of
 _USUAL: Mapping[Role, str] = {
     "stay": "stay stay_id icustay_id recordid record_id encounter_id patient_id id",
     "time": "hour time timestamp charttime datetime hours",
-    "date": "date",
+    "date": "date day",
     "value": "value result",
     "variable": "variable parameter code loinc itemid name",
     "label": "label description",
@@ -86,9 +86,10 @@ def roles_of(headings: Mapping[str, str], lexicon: Lexicon) -> dict[Role, Column
         if role in ("variable", "label", "unit") and "value" not in roles:
             continue
         if role not in roles and (found := [name for name in names.split() if name in usual]):
-            wide = "time" in roles and "value" not in roles
-            if not (wide and found[0] == "weight"):  # which is charted over time there
-                roles[role] = usual.pop(found[0])
+            roles[role] = usual.pop(found[0])
+    weight = roles.get("weight") if "time" in roles and "value" not in roles else None
+    if weight and (key_of(weight.name) == "weight" or lexicon.is_local(weight.name)):
+        del roles["weight"]  # which is charted over time in a wide table
     return roles
 
 
@@ -101,17 +102,25 @@ def layout_of(headings: Mapping[str, str], lexicon: Lexicon) -> Layout:
                     f"the table has a column of values, but none for the {role}: "
                     "name it under [columns] in a site map"
                 )
-    taken = {column.key for column in roles.values()}
-    others = _with_unit_columns(
-        [
-            column
-            for key, heading in headings.items()
-            if key not in taken
-            and not lexicon.ignores(heading)
-            and not lexicon.ignores((column := _column(key, heading, lexicon)).name)
-        ]
-    )
-    facts = [roles[role]._replace(name=name) for role, name in _FACTS.items() if role in roles]
+    kept = {
+        key: column
+        for key, heading in headings.items()
+        if not lexicon.ignores(heading)
+        and not lexicon.ignores((column := _column(key, heading, lexicon)).name)
+    }
+    kept |= {column.key: column for column in roles.values()}
+    columns = {one.key: one for one in _with_unit_columns(list(kept.values()), roles)}
+    facts = [
+        columns.get(roles[role].key, roles[role])._replace(name=name)
+        for role, name in _FACTS.items()
+        if role in roles
+    ]
+    others = [one for key, one in columns.items() if all(key != it.key for it in roles.values())]
+    times = [one for one in others if key_of(one.name) in _USUAL["time"].split()]
+    if times and "time" not in lexicon.site.columns:
+        raise InputError(
+            "the table has two columns of times: name one under [columns] in a site map"
+        )
     if "time" in roles and "value" not in roles:
         return Layout(roles, facts, others, [])
     fixed = [one for one in others if (it := lexicon.variable(one.name)) and it.kind == "patient"]
@@ -135,12 +144,13 @@ def _column(key: str, heading: str, lexicon: Lexicon) -> Column:
         return Column(key, heading)
     unit = found[2] or found[3]
     if lexicon.is_local(heading) or lexicon.variable(heading):  # the brackets may hold anything
-        return Column(key, heading, None if lexicon.assumes_unit(heading) else unit)
+        stated = lexicon.knows_unit(heading, unit) or not lexicon.assumes_unit(heading)
+        return Column(key, heading, unit if stated else None)
     return Column(key, found[1], unit)
 
 
-def _with_unit_columns(columns: list[Column]) -> list[Column]:
-    keys = {column.key for column in columns}
+def _with_unit_columns(columns: list[Column], roles: Mapping[Role, Column]) -> list[Column]:
+    keys = {column.key for column in columns} - {column.key for column in roles.values()}
     pairs = {
         column.key: key
         for column in columns

@@ -59,16 +59,19 @@ def read_stays(
 
 def read_entries(paths: Iterable[Path], reader: Reader | None = None) -> Iterator[Stay | Failure]:
     """Yield the stays under `paths`, folders in order of name. A bad file yields a `Failure`."""
-    reader = reader or Reader()
-    known = {Path(one.source).resolve() for one in reader.patients}
-    for path in paths:
-        empty = True
-        for file in _files_at(path, known):
-            for stay in [file] if isinstance(file, Failure) else reader.entries([file]):
-                empty = False
-                yield stay
-        if empty:
-            yield failure(_printable(str(path)), "holds no stays")
+    paths, empty = list(paths), True
+
+    def files() -> Iterator[_File | Failure]:
+        for path in paths:
+            found = _files_at(path)
+            yield next(found, None) or failure(_printable(str(path)), "holds no stays")
+            yield from found
+
+    for stay in (reader or Reader()).entries(files()):
+        empty = False
+        yield stay
+    for path in paths if empty else ():
+        yield failure(_printable(str(path)), "holds no stays")
 
 
 def read_upload(files: Iterable[_File], reader: Reader) -> Iterator[Stay | Failure]:
@@ -85,13 +88,13 @@ def read_upload(files: Iterable[_File], reader: Reader) -> Iterator[Stay | Failu
     yield from reader.entries(unpacked)
 
 
-def _files_at(path: Path, known: set[Path]) -> Iterator[_File | Failure]:
+def _files_at(path: Path) -> Iterator[_File | Failure]:
     source = _printable(str(path))
     try:
         if path.is_dir():
             for child in sorted(path.iterdir()):
-                if not _hidden(child.name) and not (known and child.resolve() in known):
-                    yield from _files_at(child, known)
+                if not _hidden(child.name):
+                    yield from _files_at(child)
         else:
             with path.open("rb") as file:  # which may be a pipe
                 packed = file.peek(2).startswith(GZIP)

@@ -1,14 +1,16 @@
 """A site's words beside a model's variables. Every reader translates through this."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from demur.errors import InputError
+from demur.stays.notices import Remarks, notices_of
 from demur.stays.numbers import number
 from demur.stays.site import Site
-from demur.stays.stay import Observation, Observations, Patient, Stay
+from demur.stays.stay import FIELDS, Observation, Observations, Patient, Stay
 from demur.stays.table import key_of
 from demur.stays.units import unit_key
 from demur.stays.variable_tables import challenge_variables
@@ -16,13 +18,6 @@ from demur.stays.variables import Variable, Variables
 
 Entry = TypeVar("Entry")
 
-FIELDS = {
-    "Age": "age",
-    "Gender": "sex",
-    "ICUType": "icu_type",
-    "Height": "height",
-    "AdmissionWeight": "weight",
-}
 _ALIASES = {"sex": "Gender", "icu_type": "ICUType", "admission_weight": "AdmissionWeight"}
 _WORDS = {
     "Gender": {"f": "female", "m": "male"} | dict.fromkeys(("u", "unknown", "other")),
@@ -41,9 +36,9 @@ class Lexicon:
         self._targets = {key_of(local): target for local, target in site.variables.items()}
         self._wards = _by_key(site.wards)
         self._units = {unit_key(local): unit for local, unit in site.units.items()}
-        self._values = {key_of(name): _by_key(words) for name, words in site.values.items()}
+        self._values = {self._key(name): _by_key(words) for name, words in site.values.items()}
         self._factors = {
-            (key_of(name), unit_key(unit)): factor
+            (self._key(name), unit_key(unit)): factor
             for name, factors in site.conversions.items()
             for unit, factor in factors.items()
         }
@@ -102,11 +97,27 @@ class Lexicon:
     def assumes_unit(self, name: str) -> bool:
         return (target := self._targets.get(key_of(name))) is not None and target.unit is not None
 
-    def stay(self, stay: Stay) -> Stay:
-        """Translate a stay that was read without the site map."""
+    def stay(self, stay: Stay, own_units: bool = False) -> Stay:
+        """Translate a stay that was read without the site map.
+
+        A local code may be spelt as a variable is. Where the format means the model's `own_units`,
+        such a name takes no unit from the site map. Elsewhere it does, with a notice.
+        """
         if self._empty:
             return stay
-        return replace(stay, observations=Observations.of(self.translated(stay.observations)))
+        assumed: Remarks = Counter()
+        sent = list(stay.observations)
+        known = {
+            name: self._find(name) for name in {one.name for one in sent} if self.assumes_unit(name)
+        }
+        for at, one in enumerate(sent if known else ()):
+            if (variable := known.get(one.name)) and not one.unit and one.value is not None:
+                if own_units:
+                    sent[at] = one._replace(unit=variable.unit)
+                else:
+                    assumed["unit_assumed", variable.name] += 1
+        observations = Observations.of(self.translated(sent))
+        return replace(stay, observations=observations, notices=notices_of(assumed))
 
     def translated(self, observations: Iterable[Observation]) -> list[Observation]:
         """Return observations in the model's words, without those that the site ignores."""
@@ -159,10 +170,14 @@ class Lexicon:
             return name, unit, "", 1
         key = key_of(variable.name)
         worded = variable.name if key in self._values or variable.name in _WORDS else ""
-        unit = unit and self._units.get(unit_key(unit), unit)
+        if unit and variable.conversion(name, unit) is None:  # G/L may be a count, and g/L is not
+            unit = self._units.get(unit_key(unit), unit)
         if unit and (factor := self._factors.get((key, unit_key(unit)))):
             return variable.name, variable.unit, worded, factor
         return name, unit, worded, 1
+
+    def _key(self, name: str) -> str:
+        return key_of(variable.name if (variable := self._find(name)) else name)
 
     def _find(self, name: str) -> Variable | None:
         index = self.variables.find(name)

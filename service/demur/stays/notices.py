@@ -31,6 +31,7 @@ RemarkCode: TypeAlias = Literal[
     "no_time",
     "skipped_resource",
     "timezone_assumed",
+    "unit_assumed",
     "unused_column",
 ]
 Remarks: TypeAlias = Counter[tuple[RemarkCode, str | None]]  # a reader's, by code and name
@@ -50,6 +51,7 @@ _REMARKS: Mapping[RemarkCode, str] = {
         "Times have no offset, so a change of the clocks cannot be seen. "
         "Set `timezone` in a site map."
     ),
+    "unit_assumed": "{values} sent without a unit, and read in the site map's for {name}.",
     "unused_column": "This column is not read. A site map can name it, or ignore it.",
 }
 

@@ -10,6 +10,7 @@ from demur.stays import challenge, episode
 from demur.stays.columns import is_header, roles_of
 from demur.stays.export import Export
 from demur.stays.fhir.case import read_case
+from demur.stays.gathering import stays_in
 from demur.stays.lexicon import Lexicon
 from demur.stays.request import parse_entry, parse_json
 from demur.stays.sheets import BINARY, read_tables, tables_at
@@ -41,25 +42,24 @@ class Reader:
         """Read a table that holds one stay: a challenge record, or a MIMIC-III episode."""
         return self._record(read_table(text, _RECORD, most_rows=MAX_OBSERVATIONS + 1), None)
 
-    def entries(self, files: Iterable[tuple[str, bytes]]) -> Iterator[Stay | Failure]:
+    def entries(self, files: Iterable[tuple[str, bytes] | Failure]) -> Iterator[Stay | Failure]:
         """Yield the stays of named files that belong together. What is bad yields a `Failure`.
 
-        A table of patients among them, such as a second sheet, serves all the other tables.
+        Tables come last, since a stay's rows may lie in several, and its facts in one of patients.
         """
-        parts = [part for source, data in files for part in self._open(source, data)]
-        exports = [part for part in parts if isinstance(part, Export)]
-        patients = [one for one in exports if one.layout.of_patients]
-        for part in parts:
-            if not isinstance(part, Export):
-                yield part
-            elif not part.layout.of_patients:
-                yield from part.stays([*self.patients, *patients])
-            elif len(patients) == len(exports):
-                yield failure(
-                    part.source,
-                    "has no column of times. If it lists patients, give it beside a table of "
-                    "observations, as --patients. If not, name its `time` in a site map",
-                )
+        exports = []
+        for file in files:
+            for part in [file] if isinstance(file, Failure) else self._open(*file):
+                if isinstance(part, Export):
+                    exports.append(part)
+                else:
+                    yield part
+        if any(not one.layout.of_patients for one in exports):
+            yield from stays_in([*self.patients, *exports])
+            return
+        for one in exports:
+            message = "has no column of times, so it lists patients, but no table has their values"
+            yield failure(one.source, f"{message}. A site map can name its `time`")
 
     @property
     def _header(self) -> Header:
@@ -104,7 +104,7 @@ class Reader:
             yield from self._records(source, table)
         elif "stay" not in roles_of(table.headings, self.lexicon):
             yield replace(self._record(table, PurePath(source).name), source=source)
-        elif table.lines:
+        else:
             yield Export(table, self.lexicon, source)
 
     def _records(self, source: str, table: Table) -> Iterator[Stay | Failure]:
@@ -126,8 +126,10 @@ class Reader:
             raise InputError(f"a stay may have at most {MAX_OBSERVATIONS:,} observations")
         mark = self.lexicon.site.decimal_mark
         if "parameter" not in table.columns:
-            return self.lexicon.stay(replace(episode.episode_of(table, mark), id=file_name))
-        return self.lexicon.stay(challenge.record_of(table, mark))
+            return self.lexicon.stay(
+                replace(episode.episode_of(table, mark), id=file_name), own_units=True
+            )
+        return self.lexicon.stay(challenge.record_of(table, mark), own_units=True)
 
 
 def failure(source: str, error: str, stay_id: str | None = None) -> Failure:

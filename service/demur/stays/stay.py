@@ -11,6 +11,15 @@ WINDOW_HOURS = 48
 MAX_OBSERVATIONS = 100_000
 MAX_ID_LENGTH = 256
 
+# The variable of each field of `Patient`
+FIELDS = {
+    "Age": "age",
+    "Gender": "sex",
+    "ICUType": "icu_type",
+    "Height": "height",
+    "AdmissionWeight": "weight",
+}
+
 Sex: TypeAlias = Literal["female", "male", "unknown"]
 IcuType: TypeAlias = Literal["coronary", "cardiac_surgery", "medical", "surgical"]
 

@@ -13,6 +13,7 @@ from demur.errors import MAX_NAME_LENGTH, InputError
 MAX_TITLE_LINES = 50
 MAX_COLUMNS = 1000
 _SEPARATORS = ",;\t|"
+_TOTALS = {"Total", "TOTAL", "total", "Grand Total"}  # a spreadsheet's last row
 _ROWS_AT_ONCE = 20_000
 
 
@@ -81,7 +82,7 @@ def read_table(text: str, header: Header, most_rows: int | None = None) -> Table
         for separator in _SEPARATORS:
             headings = _headings(line, separator)
             if header.fits(list(map(key_of, headings))):
-                rows = islice(_rows(lines, separator, start), most_rows)
+                rows = islice(_rows(lines, separator, start, len(headings)), most_rows)
                 return table_of(Row(start, headings), rows)
     message = f"no header row with {header.wanted} was found"
     if len(text) > 200 and len(text.splitlines()) == 1:
@@ -99,12 +100,17 @@ def table_of(header: Row, rows: Iterable[tuple[int, Sequence[str], str | None]])
     headings = {key: cell.strip() for key, cell in zip(keys, header.cells, strict=True) if key}
     lines, shared = array("q"), dict[str, str]()
     table = Table(lines, {key: [] for key in headings}, headings, {})
+    written = set(header.cells)
     named = max((at + 1 for at, key in enumerate(keys) if key), default=0)
 
     def evened() -> Iterator[Sequence[str]]:
         for line, cells, fault in rows:
-            if cells == header.cells:  # where two exports were joined
+            if cells[0] in _TOTALS or cells == header.cells:  # as where two exports were joined
                 continue
+            if cells[0] in written and written == set(cells):
+                raise InputError(
+                    f"line {line} is a second header, with the columns in another order"
+                )
             if len(cells) != named:
                 if len(cells) < named or "".join(cells[named:]).strip():
                     fault = fault or f"has {len(cells)} cells for {named} headings"
@@ -131,7 +137,7 @@ def _headings(line: str, separator: str) -> list[str]:
 
 
 def _rows(
-    lines: Iterator[str], separator: str, line: int
+    lines: Iterator[str], separator: str, line: int, width: int
 ) -> Iterator[tuple[int, list[str], str | None]]:
     """Yield the rows that are not empty. A stray quote spoils its own line, and no other."""
     again: deque[str] = deque()
@@ -147,6 +153,8 @@ def _rows(
             for cells in csv.reader(
                 feed(), delimiter=separator, skipinitialspace=True, strict=True
             ):
+                if len(taken) > 1 and any(one.count(separator) >= width - 1 for one in taken[1:]):
+                    raise csv.Error  # no cell of several lines, but rows between two stray quotes
                 if "".join(cells).strip():
                     yield line + 1, cells, None
                 line += len(taken)

@@ -45,7 +45,8 @@ def date_orders(cells: Iterable[str]) -> frozenset[DateOrder]:
 
 def read_date(cell: str, orders: Collection[DateOrder]) -> date:
     """Read a date, in one of `orders` if its own digits do not tell."""
-    readings = _readings(found["date"]) if (found := _split(cell)) else {}
+    year_first = set(orders) == {"year-first"}
+    readings = _readings(found["date"], year_first) if (found := _split(cell)) else {}
     if not readings:
         raise InputError("is not a date, such as 2030-01-31")
     dates = {day for order, day in readings.items() if order in orders} or set(readings.values())
@@ -65,6 +66,8 @@ def read_moment(cell: str, orders: Collection[DateOrder], zone: tzinfo | None) -
     hour, offset = int(found["hour"]), found["offset"] or ""
     if found["half"] and hour <= 12:
         hour = hour % 12 + 12 * (found["half"] == "p")
+    if hour == 24 and not found["rest"].strip(":0") and day < date.max:
+        day, hour = day + timedelta(days=1), 0
     try:
         clock = time.fromisoformat(f"{hour:02}{found['rest']}{'Z' if offset.isalpha() else offset}")
     except ValueError:
@@ -102,7 +105,7 @@ def _split(cell: str) -> re.Match[str] | None:
 
 
 @lru_cache(4096)
-def _readings(text: str) -> dict[DateOrder, date]:
+def _readings(text: str, year_first: bool = False) -> dict[DateOrder, date]:
     """Return the date that `text` is in each order in which it is one."""
     if (found := _DATE.fullmatch(text)) is None:
         return {}
@@ -116,7 +119,7 @@ def _readings(text: str) -> dict[DateOrder, date]:
         layouts = dict.fromkeys(_ORDERS, (third, second, first))
     else:
         layouts = {"day-first": (third, second, first), "month-first": (third, first, second)}
-        if separator == "-":
+        if separator == "-" or year_first:
             layouts["year-first"] = (first, second, third)
     readings = {}
     for order, (year, month, day) in layouts.items():

@@ -8,7 +8,7 @@ _NAMES = {
     "/min": ("bpm", "1/min", "beats/min", "breaths/min", "min-1"),
     "cel": ("c", "°c", "degc", "celsius"),
     "[degf]": ("f", "°f", "degf", "fahrenheit"),
-    "[iu]/l": ("iu/l", "units/l", "[u]/l"),
+    "[iu]/l": ("iu/l", "ui/l", "ie/l", "units/l", "[u]/l"),
     "10*3/ul": ("k/ul", "thou/ul"),
     "10*3/mm3": ("k/mm3",),
     "/ul": ("cells/ul",),

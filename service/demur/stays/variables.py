@@ -71,6 +71,8 @@ class Variable(BaseModel):
         if unit in known:
             return known[unit]
         wanted = unit_key(unit)
+        if wanted == "g/l" and "10*9/L" in known:  # of a count, G is giga
+            return known["10*9/L"]
         return next((found for code, found in known.items() if code.casefold() == wanted), None)
 
     def category(self, sent: float | str) -> int | None:

@@ -10,9 +10,10 @@ from pydantic.alias_generators import to_camel
 
 from demur.errors import InputError, refusing
 from demur.stays.clean import CleanStay, clean
-from demur.stays.fhir.admission import find_admission
-from demur.stays.fhir.bundle import Bundle, local_id, next_page
+from demur.stays.fhir.admission import UNTIMED, find_admission
+from demur.stays.fhir.bundle import Bundle, is_short, local_id, next_page, reports_failure
 from demur.stays.fhir.case import case_of
+from demur.stays.fhir.resources import Patient
 from demur.stays.reader import Reader
 from demur.stays.request import parse_json
 from demur.stays.stay import WINDOW_HOURS
@@ -58,6 +59,10 @@ class _Feedbacks(_Sent):
     feedback: list[Feedback] = Field(min_length=1, max_length=1000, fail_fast=True)
 
 
+class UnavailableError(Exception):
+    """The data cannot be had. The message says why, and quotes nothing."""
+
+
 class Wanted(NamedTuple):
     """What must be fetched before a call can be answered."""
 
@@ -83,7 +88,7 @@ def parse_call(
             token = call.fhir_authorization.access_token if call.fhir_authorization else None
             return Wanted(key, call.fhir_server, token, query, following)
         for page in [*(sent or ()), *(parse_json(decode(page)) for page in fetched.get(key, ()))]:
-            entries.append({"resource": page | {"link": []}})
+            entries.append({"resource": page | {"link": [], "total": None}})
         return None
 
     def bundle() -> Bundle:
@@ -94,15 +99,20 @@ def parse_call(
 
     if wanted := gather("encounters"):
         return wanted
-    admission = find_admission(bundle(), reader.lexicon, now)
+    admission = find_admission(visits := bundle(), reader.lexicon, now)
     if admission is None or admission.over or (admission.end and admission.end < now):
+        if visits.remarks[UNTIMED] or visits.remarks["skipped_resource", "form"]:
+            raise UnavailableError("an Encounter is malformed, or has no time of ICU admission")
         return None
     start = max(admission.start, datetime(1900, 1, 1, tzinfo=UTC))
     first, last = start - _LOOK_BACK, start + timedelta(hours=WINDOW_HOURS)
     window = f"&date=ge{first:%Y-%m-%dT%H:%M:%SZ}&date=le{last:%Y-%m-%dT%H:%M:%SZ}"
     if wanted := gather("patient") or gather("observations", window):
         return wanted
-    return clean(case_of(bundle(), admission, now, reader.lexicon).stay, reader.lexicon.variables)
+    whole = bundle()
+    if any(one.deceased_boolean or one.deceased_date_time for _, one in whole.resources(Patient)):
+        return None
+    return clean(case_of(whole, admission, now, reader.lexicon).stay, reader.lexicon.variables)
 
 
 def parse_feedback(body: bytes) -> list[Feedback]:
@@ -115,8 +125,8 @@ def is_answer(resource: object, key: str) -> bool:
     expected = "Patient" if key == "patient" else "Bundle"
     if not isinstance(resource, dict) or resource.get("resourceType") != expected:
         return False
-    entries = resource.get("entry", [])
-    return isinstance(entries, list) and not any(map(_is_failure, entries))
+    is_list = isinstance(resource.get("entry", []), list)
+    return is_list and not reports_failure(resource | {"type": "searchset"})
 
 
 def _prefetched(prefetch: Mapping[str, Any], key: str) -> tuple[list[Any] | None, str | None]:
@@ -125,14 +135,5 @@ def _prefetched(prefetch: Mapping[str, Any], key: str) -> tuple[list[Any] | None
         return [], None
     if not is_answer(page := prefetch.get(key, {}), key):
         return None, None
-    following, total = next_page(page), page.get("total")
-    cut_short = not following and isinstance(total, int) and total > len(page.get("entry", []))
-    return None if cut_short else [page], following
-
-
-def _is_failure(entry: object) -> bool:
-    match entry:
-        case {"resource": {"resourceType": "OperationOutcome", "issue": list(issues)}}:
-            severities = [issue.get("severity") for issue in issues if isinstance(issue, dict)]
-            return "error" in severities or "fatal" in severities
-    return False
+    following = next_page(page)
+    return None if is_short(page) and not following else [page], following

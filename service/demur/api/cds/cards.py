@@ -11,7 +11,7 @@ from demur.stays.variables import Variables
 _MOST_DRIVERS = 3
 _SMALLEST_EFFECT = 0.0005  # which would show as 0.0
 _MARKDOWN = re.compile(r"[\\`*_{}\[\]()<>#+!|~&:@-]")
-_FAULTS = ("impossible_value", "unknown_unit", "not_a_number", "no_time")
+_FAULTS = ("impossible_value", "unknown_unit", "unknown_name", "not_a_number", "no_time")
 
 
 def card_for(answer: Prediction, variables: Variables) -> dict[str, Any]:
@@ -22,6 +22,8 @@ def card_for(answer: Prediction, variables: Variables) -> dict[str, Any]:
         detail = ["**Why it defers**", _bullets([one.message for one in answer.defer_reasons])]
     else:
         p, (low, high) = _percent(answer.mortality_probability), map(_percent, answer.interval)
+        if answer.risk == "low" and p == _percent(answer.risk_threshold):
+            p = f"just under {p}"
         summary = f"Risk of death in hospital: {answer.risk}, {p} (model's spread {low} to {high})"
         detail = [f"High risk begins at {_percent(answer.risk_threshold)}."]
     drivers = [one for one in answer.drivers or () if abs(one.effect) >= _SMALLEST_EFFECT]
@@ -29,7 +31,7 @@ def card_for(answer: Prediction, variables: Variables) -> dict[str, Any]:
         lines = [_driver(one, variables) for one in drivers[:_MOST_DRIVERS]]
         detail += ["**What moved the model most** (not causes)", _bullets(lines)]
     if unusable := sum(one.count for one in answer.notices if one.code in _FAULTS):
-        detail.append(f"Values that could not be used: {unusable}.")
+        detail.append(f"Values that were unusable, or that the model does not know: {unusable}.")
     detail += [
         f"Provisional, from {hours}." if answer.provisional else f"From {hours}, and none later.",
         "Research software. Not a medical device, and never a ground for limiting treatment.",

@@ -8,17 +8,13 @@ from urllib.parse import unquote
 
 import httpx
 
-from demur.api.cds.calls import Wanted, is_answer
+from demur.api.cds.calls import UnavailableError, Wanted, is_answer
 from demur.errors import InputError
 from demur.stays.fhir.bundle import next_page
 from demur.stays.request import parse_json
 from demur.stays.table import decode
 
 MAX_PAGES, MAX_BYTES, MAX_SECONDS = 100, 32 * 2**20, 10  # for one call
-
-
-class UnavailableError(Exception):
-    """The data cannot be had. The message says why, and quotes nothing."""
 
 
 class Fetcher:

@@ -24,13 +24,14 @@ class Deferral(BaseModel):
 
 
 class VersionPerformance(BaseModel):
-    """Each stay counts once, by its answer from the most hours. What is undefined is null."""
+    """Each stay counts once, by its best-founded answer. What is undefined is null."""
 
     model_version: str
     stays: int
     awaiting_outcome: int
     with_outcome: int
-    provisional: int = Field(description="Of those, the ones never scored at 48 hours")
+    provisional: int = Field(description="Of those, the ones judged before 48 hours")
+    never_fit_to_show: int = Field(description="And the ones with only faulty data. Many spoil all")
     observed_deaths: int
     expected_deaths: float
     observed_over_expected: float | None
@@ -57,8 +58,8 @@ def performance_of(rows: Iterable[Sequence[Any]]) -> Performance:
 
 def _of_version(version: str, rows: list[list[Any]]) -> VersionPerformance:
     known = [row for row in rows if row[-1] is not None]
-    hours, p, *flags = np.array(known, float).reshape(-1, 5).T
-    high, deferred, died = (flag.astype(bool) for flag in flags)
+    hours, p, *flags = np.array(known, float).reshape(-1, 6).T
+    high, deferred, fit, died = (flag.astype(bool) for flag in flags)
     triage = scores.triage(died, high, deferred)._asdict() if known else {}
     shares = ("deferred", "deaths_deferred", "sensitivity", "specificity")
     return VersionPerformance(
@@ -67,6 +68,7 @@ def _of_version(version: str, rows: list[list[Any]]) -> VersionPerformance:
         awaiting_outcome=len(rows) - len(known),
         with_outcome=len(known),
         provisional=int((hours < WINDOW_HOURS).sum()),
+        never_fit_to_show=int((~fit).sum()),
         observed_deaths=int(died.sum()),
         expected_deaths=p.sum(),
         observed_over_expected=_figure(scores.observed_over_expected(died, p)),

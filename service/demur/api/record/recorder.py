@@ -57,7 +57,7 @@ class Recorder:
             self._commit, batch_size=_BATCH_SIZE, queue_size=settings.queue_size
         )
         self._threads = ThreadPoolExecutor(4, "record")  # a database that hangs holds only these
-        self._writable = True
+        self._failed_at: float | None = None  # if the last commit did
         self._latest: tuple[float, Performance] | None = None
 
     @asynccontextmanager
@@ -91,9 +91,18 @@ class Recorder:
             for stay, answer in zip(stays, named, strict=True)
             if isinstance(answer, Prediction)
         ]
-        async with _patience(PATIENCE_SECONDS):
-            for failure in filter(None, await self._batcher.submit(entries)):
-                raise failure
+        try:
+            async with _patience(PATIENCE_SECONDS):
+                for failure in filter(None, await self._batcher.submit(entries)):
+                    raise failure
+        except RecordError as error:
+            if self._failed_at is None:
+                log.error("Predictions are refused, since %s", error)
+            self._failed_at = time.monotonic()
+            raise
+        if entries and self._failed_at is not None:
+            log.info("The record is back")
+            self._failed_at = None
         return named
 
     async def keep_outcomes(self, died: Mapping[str, bool], caller: str | None) -> Receipt:
@@ -110,16 +119,17 @@ class Recorder:
         return found
 
     async def gauges(self) -> list[Metric]:
-        """Give the live figures, and whether the record can be read and was last written."""
+        """Give the live figures, and whether the record works."""
+        when, found = self._latest or (0, None)
         try:
-            when, found = self._latest or (0, None)
-            if found is None or not self._writable or time.monotonic() > when + _FRESH_SECONDS:
+            await self._call(self._store.probe, _SCRAPE_SECONDS)
+            if found is None or time.monotonic() > when + _FRESH_SECONDS:
                 found = await self.performance(_SCRAPE_SECONDS)
         except RecordError:
             found = None
-        up = GaugeMetricFamily(
-            "demur_record_up", "1 if the record works", bool(found) * self._writable
-        )
+        # A full disk passes the probe, and fails only a commit.
+        failing = self._failed_at is not None and time.monotonic() < self._failed_at + 60
+        up = GaugeMetricFamily("demur_record_up", "1 if it works", bool(found) and not failing)
         versions = found.versions if found else []
         return [
             up,
@@ -138,13 +148,7 @@ class Recorder:
         try:
             self._store.add([entry for entry, _ in items])
         except RecordError as error:  # returned, or the batcher would try each entry again
-            if self._writable:
-                log.error("Predictions are refused, since %s", error)
-            self._writable = False
             return [RecordError(str(error)) for _ in items]
-        if not self._writable:
-            log.info("The record is back")
-        self._writable = True
         self._metrics.observe_answers([(one.stay, known, one.answer) for one, known in items])
         return [None] * len(items)
 

@@ -5,16 +5,18 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from alembic.util import CommandError
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, Row, Table, delete, exists, select
+from sqlalchemy import Connection, Row, Table, delete, exists, false, select, tuple_
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
-from demur.api.record.database import connect, migrate
+from demur.api.record.database import connect, is_current, migrate
 from demur.api.record.outcomes import Receipt
 from demur.api.record.tables import outcomes, predictions, stays
 from demur.errors import DemurError
@@ -59,27 +61,32 @@ class Store:
         self._is_sqlite = engine.dialect.name == "sqlite"
         new_stay, new_outcome = self._insert(stays), self._insert(outcomes)
         self._add_prediction = predictions.insert()
-        # A stay is judged by its answer from the most hours, and of those by the last.
+        # A stay is judged by an answer that is fit to show, from the most hours, and the last.
         self._add_stay = new_stay.on_conflict_do_update(
             index_elements=stays.primary_key,
             set_=new_stay.excluded,
-            where=new_stay.excluded.hours >= stays.c.hours,
+            where=tuple_(new_stay.excluded.fit, new_stay.excluded.hours)
+            >= tuple_(stays.c.fit, stays.c.hours),
         )
         self._add_outcome = new_outcome.on_conflict_do_update(
             index_elements=outcomes.primary_key, set_=new_outcome.excluded
         )
 
-    def prepare(self, create: bool = True) -> None:
-        """Create the record, or bring it up to date. An error gives the database's own reason."""
-        from alembic.util import CommandError
+    def prepare(self, change: bool = True) -> None:
+        """Create the record or bring it up to date, or else only check that it is.
 
+        An error gives the database's own reason, which cannot yet hold a patient's data.
+        """
         try:
             if self._is_sqlite and not (path := Path(self._engine.url.database or "")).exists():
-                if not create:
+                if not change:
                     raise RecordError(f"there is no record at {path}")
                 path.touch(0o600)
             with self._engine.begin() as connection:
-                migrate(connection)
+                if change:
+                    migrate(connection)
+                elif not is_current(connection):
+                    raise RecordError("this is no record, or one of another version of demur")
         except CommandError:
             raise RecordError("the record was written by a newer demur") from None
         except (OSError, SQLAlchemyError) as error:
@@ -95,7 +102,9 @@ class Store:
         now = datetime.now(UTC)
         judged = {
             (_storable(answer.id), answer.model.version): answer
-            for answer in sorted((entry.answer for entry in entries), key=lambda one: one.hours)
+            for answer in sorted(
+                (entry.answer for entry in entries), key=attrgetter("fit_to_show", "hours")
+            )
             if answer.id
         }
         rows = [
@@ -107,6 +116,7 @@ class Store:
                 "probability": answer.mortality_probability,
                 "high": answer.mortality_probability >= answer.risk_threshold,
                 "deferred": answer.defer,
+                "fit": answer.fit_to_show,
             }
             for (stay_id, version), answer in sorted(judged.items())  # so no two writers deadlock
         ]
@@ -114,6 +124,12 @@ class Store:
             connection.execute(self._add_prediction, [_row(entry, now) for entry in entries])
             if rows:
                 connection.execute(self._add_stay, rows)
+
+    def probe(self) -> None:
+        """Take the locks that `add` needs, and change nothing."""
+        with self._transaction() as connection:
+            for table in (predictions, stays):
+                connection.execute(delete(table).where(false()))
 
     def add_outcomes(self, sent: Mapping[str, bool], caller: str | None) -> Receipt:
         died = {_storable(stay_id): value for stay_id, value in sorted(sent.items())}
@@ -154,7 +170,8 @@ class Store:
     def judged(self) -> Sequence[Sequence[Any]]:
         """Return each stay's one answer from each model version, with `died` or None."""
         columns = (
-            stays.c[name] for name in ("model_version", "hours", "probability", "high", "deferred")
+            stays.c[name]
+            for name in ("model_version", "hours", "probability", "high", "deferred", "fit")
         )
         joined = stays.outerjoin(outcomes, stays.c.stay_id == outcomes.c.stay_id)
         with self._transaction() as connection:

@@ -28,6 +28,7 @@ stays = Table(
     Column("probability", Double, nullable=False),
     Column("high", Boolean, nullable=False),
     Column("deferred", Boolean, nullable=False),
+    Column("fit", Boolean, nullable=False),  # to show
 )
 
 outcomes = Table(

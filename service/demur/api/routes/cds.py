@@ -8,9 +8,9 @@ from typing import Any
 from fastapi import APIRouter, Request
 
 from demur.api import openapi
-from demur.api.cds.calls import PREFETCH, Wanted, parse_call, parse_feedback
+from demur.api.cds.calls import PREFETCH, UnavailableError, Wanted, parse_call, parse_feedback
 from demur.api.cds.cards import card_for
-from demur.api.cds.fetching import Fetcher, UnavailableError
+from demur.api.cds.fetching import Fetcher
 from demur.api.errors import RefusalError
 from demur.api.intake import media_type
 from demur.api.routes.stages import parsed, scored_alone

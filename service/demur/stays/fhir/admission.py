@@ -1,5 +1,6 @@
 """When a patient came to the ICU. An Encounter's own start is often the hospital admission."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -7,7 +8,9 @@ from typing import NamedTuple
 from demur.stays.fhir.bundle import Bundle, local_id
 from demur.stays.fhir.resources import Concept, Encounter, Location, Period, Reference, instant
 from demur.stays.lexicon import Lexicon
+from demur.stays.notices import RemarkCode
 
+UNTIMED: tuple[RemarkCode, str] = "no_time", "ICU admission"  # in an ICU, but since when?
 _SAME_STAY = timedelta(hours=24)  # between two periods, as for a new bed or a trip to theatre
 _NOT_HAPPENED = ("planned", "reserved", "cancelled", "entered-in-error")
 _ICU_CODES = (
@@ -30,44 +33,53 @@ class Admission(NamedTuple):
     source: str  # the element that told
 
 
-def find_admission(bundle: Bundle, lexicon: Lexicon, by: datetime | None) -> Admission | None:
-    """Return the latest time in an ICU that had begun `by` then."""
-    locations = dict(bundle.resources(Location))
+def find_admission(
+    bundle: Bundle, lexicon: Lexicon, by: datetime | None, near: datetime | None = None
+) -> Admission | None:
+    """Return the latest time in an ICU that had begun `by` then, or the one that began `near`."""
+    locations, zone = dict(bundle.resources(Location)), lexicon.site.timezone
     by_location, by_encounter = [], []
 
     def admission(
         encounter: Encounter, period: Period, over: bool, ward: str | None, source: str
     ) -> list[Admission]:
-        start, end = (instant(text, lexicon.site.timezone) for text in (period.start, period.end))
+        start, end = instant(period.start, zone), instant(period.end, zone)
+        over = over or encounter.status == "finished" or bool(period.end)
+        if ward and start is None and not over:
+            bundle.remarks[UNTIMED] += 1
         if ward is None or start is None or (by and start > by):
             return []
-        over = over or encounter.status == "finished" or (bool(period.end) and end is None)
         return [Admission(start, end, over and end is None, ward, encounter.id, source)]
 
     for address, encounter in bundle.resources(Encounter):
         if encounter.status in _NOT_HAPPENED:
             continue
-        for visit in encounter.location:
-            if visit.status not in _NOT_HAPPENED:
-                ward = _ward(_place_names(visit.location, address, bundle, locations), lexicon)
-                over, source = visit.status == "completed", "Encounter.location.period"
-                by_location += admission(encounter, visit.period, over, ward, source)
+        visits = [visit for visit in encounter.location if visit.status not in _NOT_HAPPENED]
+        starts = sorted(filter(None, (instant(visit.period.start, zone) for visit in visits)))
+        for visit in visits:
+            ward = _ward(_place_names(visit.location, address, bundle, locations), lexicon)
+            over, source = visit.status == "completed", "Encounter.location.period"
+            for one in admission(encounter, visit.period, over, ward, source):
+                # One that is over, without saying when, ended when the patient was next elsewhere.
+                moved = starts[bisect_right(starts, one.start) :][:1] if one.over else []
+                by_location.append(one._replace(end=moved[0], over=False) if moved else one)
         kinds = (*encounter.type, encounter.service_type, Concept((encounter.kind,)))
-        names = [name for kind in kinds for name in kind.names()]
-        if ward := _ward(names, lexicon):
-            by_encounter += admission(encounter, encounter.period, False, ward, "Encounter.period")
+        ward = _ward((name for kind in kinds for name in kind.names()), lexicon)
+        by_encounter += admission(encounter, encounter.period, False, ward, "Encounter.period")
 
-    located, whole = _latest(by_location), _latest(by_encounter)
+    located, whole = _latest(by_location, near), _latest(by_encounter, near)
     if located and not (whole and located.end and whole.start - located.end > _SAME_STAY):
         return located
     return whole
 
 
-def _latest(periods: list[Admission]) -> Admission | None:
-    """Join the periods that are one stay, and return the last stay."""
+def _latest(periods: list[Admission], near: datetime | None) -> Admission | None:
+    """Join the periods that are one stay, and return the last that is not well after `near`."""
     stay = None
     for one in sorted(periods, key=lambda period: period.start):
         if stay is None or not _goes_on(stay, one):
+            if near and one.start - near > _SAME_STAY:
+                break
             stay = one
         elif stay.over or (stay.end and (one.end is None or one.end > stay.end)):
             stay = stay._replace(end=one.end, over=one.over)

@@ -73,6 +73,10 @@ class Bundle:
                 "follow its `next` links, and send all the entries together",
                 "link",
             )
+        if reports_failure(bundle) or is_short(bundle):
+            raise InputError(
+                "this Bundle reports an error, or is shorter than its `total`", "entry"
+            )
         if not isinstance(entries := bundle.get("entry", []), list):
             raise InputError("must be a list", "entry", kind="list_type")
         for entry in entries:
@@ -87,6 +91,8 @@ class Bundle:
                 url = entry.get("fullUrl")
                 if head := self._convert(content, Resource):
                     yield _Entry(head, content, url if isinstance(url, str) else "")
+            elif "resource" in entry and not _is_another_type(entry["resource"]):
+                self.skip("form")
 
     def _address(self, entry: _Entry) -> str:
         if not entry.head.id:
@@ -101,7 +107,10 @@ class Bundle:
                 self.remarks["issued_later", None] += 1
                 continue
             address = self._address(entry) or f"entry {at}"
-            if address not in current or not _is_newer(current[address].head, entry.head):
+            known = current.setdefault(address, entry)
+            if not _is_newer(known.head, entry.head):
+                if known.content != entry.content and not _is_newer(entry.head, known.head):
+                    self.skip("id")  # nothing says which is newer, so the later entry is taken
                 current[address] = entry
         return current
 
@@ -146,6 +155,25 @@ def next_page(bundle: Mapping[str, Any]) -> str | None:
     return None
 
 
+def is_short(bundle: Mapping[str, Any]) -> bool:
+    total, entries = bundle.get("total"), bundle.get("entry", [])
+    return isinstance(total, int) and isinstance(entries, list) and total > len(entries)
+
+
+def reports_failure(bundle: Mapping[str, Any]) -> bool:
+    """Did a part of the search or the batch that gave this Bundle fail?"""
+    entries = bundle.get("entry")
+    for entry in entries if isinstance(entries, list) else ():
+        match entry:
+            case {"response": {"status": str(status)}} if status.startswith(("4", "5")):
+                return True
+            case {"resource": {"resourceType": "OperationOutcome", "issue": list(issues)}}:
+                levels = [issue.get("severity") for issue in issues if isinstance(issue, dict)]
+                if bundle.get("type") == "searchset" and ("error" in levels or "fatal" in levels):
+                    return True
+    return False
+
+
 def local_id(address: str | None) -> str | None:
     """Return the id in an address such as https://ehr.example/fhir/Patient/7."""
     return found["id"] if (found := _RESTFUL.fullmatch(address or "")) else None
@@ -160,6 +188,13 @@ def _converted(content: Mapping[str, Any], kind: type[Kind]) -> Kind | None:
 
 def _base_of(url: str) -> str:
     return (found["base"] or "") if (found := _RESTFUL.fullmatch(url)) else ""
+
+
+def _is_another_type(content: Mapping[str, Any]) -> bool:
+    """Is this a resource of no interest, and not one whose type is missing or misspelt?"""
+    kind = content.get("resourceType")
+    spelt = isinstance(kind, str) and re.fullmatch("[A-Z][A-Za-z]+", kind)
+    return bool(spelt) and str(kind).title() not in _READ
 
 
 def _deletion(entry: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,7 +38,7 @@ def read_case(document: object, lexicon: Lexicon) -> Case:
     if admitted and as_of and as_of < admitted:
         raise InputError("`as_of` is before `admitted_at`", "parameter")
     bundle = Bundle(given["bundle"], as_of)
-    admission = find_admission(bundle, lexicon, as_of)
+    admission = find_admission(bundle, lexicon, as_of, admitted)
     if admitted:
         # The Bundle still gives the ward and the encounter, unless it speaks of an earlier stay.
         if admission is None or (admission.end and admission.end < admitted):

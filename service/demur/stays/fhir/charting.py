@@ -18,6 +18,7 @@ _USABLE = ("final", "amended", "corrected", "preliminary")
 _NO_UNIT = "(none)"  # which no variable knows, so that cleaning drops the value with a notice
 _UNITLESS = ("", "[pH]", "{score}")
 _PULSE_OXIMETRY = "59408-5"  # often sent beside the code of a blood gas's saturation
+_WEIGHT_DAYS = 30  # for which a weight before admission still holds
 _HEIGHT, _WEIGHT, _GCS = "8302-2", "29463-7", "9269-2"
 # LOINC's answers for each part of the Glasgow Coma Scale, from a score of 1 up
 _GCS_PARTS = {
@@ -149,7 +150,7 @@ class Charting:
         if {_HEIGHT, _WEIGHT}.intersection(variable.loinc):
             with suppress(ValueError):
                 day = (date.fromisoformat(when) - self._admitted.date()).days
-                if day <= self._last_day:
+                if day <= self._last_day and (day >= -_WEIGHT_DAYS or _HEIGHT in variable.loinc):
                     self._dated[variable.name].append((abs(day), observation))
                     return True
         return False

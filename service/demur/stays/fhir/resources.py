@@ -105,6 +105,8 @@ class Observation(Result, frozen=True):
 class Patient(_Element, frozen=True):
     gender: str = ""
     birth_date: str = ""
+    deceased_boolean: bool = False
+    deceased_date_time: str = ""
     identifier: tuple[Identifier, ...] = ()
 
 

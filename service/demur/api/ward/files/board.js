@@ -4,7 +4,8 @@ import { intervalBar, sparkline } from "./charts.js";
 import { html, note, title } from "./dom.js";
 import { STATES, count, hours, nameOf, percent, risk, span, stateOf, trend } from "./words.js";
 
-const FAULTS = ["impossible_value", "unknown_unit", "unknown_name", "not_a_number", "no_time"];
+const FITS_A_SCREEN = 10;
+const FAULTS = ["impossible_value", "unknown_unit", "unknown_name", "not_a_number", "no_time", "ambiguous_time"];
 
 export function badge(state) {
   const { mark, label } = STATES[state];
@@ -20,13 +21,19 @@ export function boardView({ results, model, source }) {
     high: `A risk of death in hospital of ${threshold} or more.`,
     low: `A risk under ${threshold}. Some of these patients die too.`,
   };
+  const jumps = [];
   const groups = Object.keys(STATES).map((state) => {
     const members = rows.filter(({ answer }) => stateOf(answer) === state);
     // A deferred probability may mean nothing, so it decides no order either.
     if (state === "high" || state === "low") {
       members.sort((a, b) => b.answer.mortality_probability - a.answer.mortality_probability);
     }
-    const heading = html("h2", {}, badge(state), html("span", {}, count(members.length, "stay")));
+    const heading = html("h2", { tabindex: -1 }, badge(state), count(members.length, "stay"));
+    const click = () => {
+      heading.focus();
+      heading.scrollIntoView();
+    };
+    if (members.length) jumps.push(html("button", { click }, badge(state), members.length));
     return (
       members.length > 0 &&
       html("section", { class: `group ${state}` },
@@ -37,6 +44,7 @@ export function boardView({ results, model, source }) {
   });
   return [
     title(source),
+    rows.length > FITS_A_SCREEN && html("div", { class: "jumps" }, jumps),
     groups,
     note(
       "The dot is the risk, the bar holds nine in ten of the model's draws, and the dashed line is " +
@@ -49,12 +57,13 @@ export function boardView({ results, model, source }) {
 function row({ answer, place }, model) {
   const name = html("bdi", { class: "name" }, nameOf(answer, place));
   if (answer.error) {
-    return html("li", {}, html("div", { class: "bed" }, name, html("span", { class: "why" }, answer.error)));
+    return html("li", {}, html("div", { class: "bed" }, name, html("span", { class: "why" }, answer.error.replaceAll("`", ""))));
   }
   const lost = answer.notices.filter(({ code }) => FAULTS.includes(code));
   const remarks = [
     hours(answer.hours),
     answer.provisional && "provisional",
+    answer.notices.some(({ code }) => code === "no_patient_row") && "not among the patients",
     lost.length > 0 && `${lost.reduce((sum, notice) => sum + notice.count, 0)}\u00a0dropped`,
   ];
   const who = html("span", {}, name, html("small", {}, remarks.filter(Boolean).join(" · ")));

@@ -52,12 +52,13 @@ export function amount(value, unit = "") {
 }
 
 /** The change over the last hours. Nothing is compared with an hour that is too early to score. */
-export function trend({ trajectory }, earliest) {
+export function trend({ trajectory, notices }, earliest) {
   const last = trajectory.at(-1);
   const before = trajectory.find(({ hour }) => hour >= Math.max(earliest, last.hour - TREND_HOURS));
   if (!before || last.hour - before.hour < 1) return "Too early for a trend";
   const change = last.mortality_probability - before.mortality_probability;
-  const time = hours(Math.round(last.hour - before.hour));
+  const past = notices.some(({ code }) => code === "hours_capped"); // so the trend is not today's
+  const time = past ? `hours ${before.hour} to ${last.hour}` : hours(Math.round(last.hour - before.hour));
   if (Math.abs(change) < STEADY) return `→ Steady over ${time}`;
   return `${change > 0 ? "↗ Up" : "↘ Down"} ${points(Math.round(100 * change) / 100)} in ${time}`;
 }

@@ -23,7 +23,7 @@ def upgrade() -> None:
         *(Column(name, Text, primary_key=True) for name in ("stay_id", "model_version")),
         Column("time", DateTime(timezone=True), nullable=False),
         *(Column(name, Double, nullable=False) for name in ("hours", "probability")),
-        *(Column(name, Boolean, nullable=False) for name in ("high", "deferred")),
+        *(Column(name, Boolean, nullable=False) for name in ("high", "deferred", "fit")),
     )
     op.create_table(
         "outcomes",
