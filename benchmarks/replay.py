@@ -24,9 +24,11 @@ class Replay(NamedTuple):
     requests_a_second: float
 
 
-def replay(archive: Path, clients: int) -> Replay:
+def replay(archive: Path, clients: int, every: int = 1) -> Replay:
     with tarfile.open(archive) as packed:
-        records = [file.read() for member in packed if (file := packed.extractfile(member))]
+        records = [file.read() for member in packed if (file := packed.extractfile(member))][
+            ::every
+        ]
     with (
         TemporaryDirectory() as scratch,
         demur(Path(scratch)) as server,
@@ -37,7 +39,11 @@ def replay(archive: Path, clients: int) -> Replay:
         start = time.perf_counter()
         responses = list(pool.map(lambda record: client.post("/predict", content=record), records))
         seconds = time.perf_counter() - start
-    lines = subprocess.check_output([DEMUR, "predict", archive, "--format", "jsonl"]).splitlines()
+        (folder := Path(scratch, "records")).mkdir()
+        for at, record in enumerate(records):
+            (folder / f"{at:06}.txt").write_bytes(record)
+        command = [DEMUR, "predict", folder, "--format", "jsonl"]
+        lines = subprocess.check_output(command).splitlines()
 
     pairs = [
         (_split(response.json()), _split(json.loads(line)))

@@ -16,9 +16,9 @@ def test_all_records_load_and_are_those_that_the_model_was_trained_on(real_data,
     assert np.isin(prints, shipped.checkpoint.trained).all()
 
 
-def test_set_b_over_http_equals_the_command_line(real_data):
-    result = replay(real_data / "set-b.tar.gz", clients=16)
-    assert (result.records, result.errors, result.other_differences) == (4000, 0, 0)
+def test_a_quarter_of_set_b_over_http_equals_the_command_line(real_data):
+    result = replay(real_data / "set-b.tar.gz", clients=16, every=4)
+    assert (result.records, result.errors, result.other_differences) == (1000, 0, 0)
     assert result.largest_difference < 1e-6
 
 

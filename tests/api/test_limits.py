@@ -112,10 +112,11 @@ def test_a_stalled_engine_sheds_load_and_a_broken_one_is_not_ready(small_model, 
     with serving(predictor, max_requests=2) as client, ThreadPoolExecutor(2) as pool:
         predictor.score = lambda jobs: go.wait(60) and score(jobs)
         waiting = [pool.submit(client.post, "/predict", json={}) for _ in range(2)]
-        wait_for(lambda: client.post("/predict", content="{").status_code == 503)  # and not parsed
-        quick, usual = (client.post(path, json={}) for path in ("/predict", "/predict/batch"))
+        [load] = next(one.args for one in client.app.user_middleware if one.cls is intake.Intake)
+        wait_for(lambda: load.full)
+        quick, usual = (client.post(path, content="{") for path in ("/predict", "/predict/batch"))
         assert (quick.json(), quick.headers["retry-after"]) == (usual.json(), "1")
-        assert samples(client)["demur_requests_total", "/predict", "503"] == 2
+        assert samples(client)["demur_requests_total", "/predict", "503"] == 1
         assert status(client) == 200
         with monkeypatch.context() as patch:
             patch.setattr(service, "STALL_SECONDS", 0.01)
