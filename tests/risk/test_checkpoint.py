@@ -52,6 +52,18 @@ def test_a_checkpoint_is_never_overwritten(folder, shipped, small):
     assert Checkpoint.read(folder).version == small.model.version
 
 
+def test_a_write_that_fails_leaves_nothing(tmp_path, small, monkeypatch):
+    def fill_the_disk(_):
+        if len(list(tmp_path.iterdir())) > len(ARRAYS):
+            assert not (tmp_path / MANIFEST).exists()
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", fill_the_disk)
+    with pytest.raises(CheckpointError, match="No space left"):
+        small.checkpoint.write(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_shipped_model_is_small_and_was_made_by_its_recipe(shipped):
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 5e6
     assert Checkpoint.read(SHIPPED).version == shipped.model.version

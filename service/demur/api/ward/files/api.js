@@ -33,7 +33,7 @@ async function call(path, options = {}) {
   }
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
-  const problems = answer?.detail?.map?.(({ msg }) => msg).join("; ");
+  const problems = answer?.detail?.map?.(({ msg }) => msg.replaceAll("`", "")).join("; ");
   throw new Error(problems || `the service answered with status ${response.status}`);
 }
 
