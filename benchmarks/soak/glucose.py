@@ -28,9 +28,13 @@ def switch_glucose(stays: Sequence[Stay], scratch: Path, seconds: float) -> Fire
         servers.demur(scratch) as service,
         servers.prometheus(scratch, service.port, _faster) as watcher,
     ):
-        servers.wait_for(
-            lambda: watcher.client.get("/api/v1/query?query=up==1").json()["data"]["result"]
-        )
+
+        def holds(query: str) -> bool:
+            found = watcher.client.get("/api/v1/query", params={"query": query})
+            return bool(found.json()["data"]["result"])
+
+        # Prometheus takes five seconds to find its target, which at this speed is an outage.
+        servers.wait_for(lambda: holds("up == 1 unless on () ALERTS"))
         start = time.monotonic()
         for at, body in enumerate(bodies):
             time.sleep(max(0, start + seconds * at / len(bodies) - time.monotonic()))
