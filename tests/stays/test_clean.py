@@ -23,6 +23,8 @@ def values(stay):
         ("FiO2", 0.5, None, "FiO2", 0.5),
         ("fio2", 50, "%", "FiO2", 0.5),
         ("FiO2", 21, "%", "FiO2", 0.21),
+        ("BUN", 0.356964, "mmol/L", "BUN", 1),
+        ("Mg", 6.1716, "mmol/L", "Mg", 15),
         ("Temp", 98.6, "°F", "Temp", 37),
         ("Temp", 98.6, "degF", "Temp", 37),
         ("Creatinine", 88.4, "µmol/L", "Creatinine", 1),

@@ -113,8 +113,12 @@ class Sieve:
             return "not_a_number"
         if conversion == (1, 0):
             return value
-        # Rounded, so that 21 % is no less than a limit of 0.21 and repeats in two units are equal.
-        return round(value * conversion.factor + conversion.offset, 6)
+        # Rounded, so that repeats in two units are equal. A factor has only five digits, so a value
+        # that is at a limit in one unit may come out a hair beyond it.
+        value = round(value * conversion.factor + conversion.offset, 6)
+        return next(
+            (end for end in variable.limits if math.isclose(value, end, rel_tol=1e-4)), value
+        )
 
 
 def columns_of(readings: Sequence[Reading]) -> Columns:
