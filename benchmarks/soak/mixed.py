@@ -54,7 +54,9 @@ def mixed(stays: Sequence[demur.Stay], scratch: Path, count: int) -> Mixed:
                 others["abandoned"] += 1
             else:
                 statuses[(reply := await pool.send(request)).status] += 1
-                others["wrong"] += not _is_right(reply, case, name.decode())
+                if not _is_right(reply, case, name.decode()):
+                    others["wrong"] += 1
+                    print(f"Wrong: {reply.status} for {request.splitlines()[0]}", flush=True)
 
     async def run() -> None:
         pool = Pool(server.port)
@@ -87,14 +89,15 @@ def _cases(stay: demur.Stay, predictor: demur.Predictor) -> Iterator[tuple[Case,
     yield Case(sent("/predict?include=drivers", text), 200, whole), 0.2
     yield Case(sent("/predict/batch", f'{{"stays": [{text}, 7]}}'), 200, whole), 2
     yield Case(sent("/fhir/$predict", bundle), 200, whole), 0.5
-    yield Case(sent("/predict/file", form, "multipart/form-data; boundary=b"), 200, whole), 0.3
+    upload = sent("/predict/file", form, "multipart/form-data; boundary=b")
+    yield Case(upload, 200 if stay.observations else 422, whole), 0.3  # no rows make no stay
     for request, status in (
         (sent("/predict", text[:-9]), 422),
         (sent("/predict", '{"hourly": {"HR": [NaN, 1e999]}}'), 422),
         (sent("/predict", "[" * 5000), 422),
         (sent("/predict?hours=-1", text), 422),
         (sent("/predict", table[:900], "text/csv"), 422),
-        (sent("/fhir/$predict", bundle[:900]), 422),
+        (sent("/fhir/$predict", bundle[:400]), 422),
         (sent("/cds-services/icu-mortality", "{}"), 401),
         (sent("/predict", text, "text/plain"), 415),
         (sent("/nowhere", text), 404),

@@ -15,6 +15,7 @@ from demur.stays.variables import Variable, Variables
 
 _SAMPLE = 1000  # values of one name that are kept for a median
 _FAR = 1.8  # a median this many times off is more than a difference between hospitals
+_FAR_FOR_TROPONINS = 10  # and any assay with a floor: few stays have one, and values vary widely
 _ALIKE = 0.75  # of two names, as difflib rates them
 _KEPT_FAILURES = 10
 
@@ -73,7 +74,8 @@ class Survey:
             return "Most values are impossible." + (f" Sent {unit_phrase(unit)}?" if unit else "")
         if not tally.levels or not usual or variable.categories or not usual.median:
             return None
-        if _near(level := median(tally.levels), usual.median):
+        far = _FAR if variable.floor is None else _FAR_FOR_TROPONINS
+        if _near(level := median(tally.levels), usual.median, far):
             return None
         unit = _fitting_unit(variable, level, usual.median)
         guess = f" Sent {unit_phrase(unit)}?" if unit else " Check its unit and its codes."
@@ -146,8 +148,8 @@ class Survey:
                 self.tallies[name].dropped[code] += count
 
 
-def _near(level: float, usual: float) -> bool:
-    return abs(usual) / _FAR <= abs(level) <= abs(usual) * _FAR
+def _near(level: float, usual: float, far: float = _FAR) -> bool:
+    return abs(usual) / far <= abs(level) <= abs(usual) * far
 
 
 def _fitting_unit(variable: Variable, level: float, usual: float) -> str | None:
